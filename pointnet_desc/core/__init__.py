@@ -1,0 +1,1 @@
+"""Records, geometry, nearest-neighbour search, metrics and errors."""

@@ -1,0 +1,47 @@
+"""What training needs of a network and of its data, whatever the sensor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+
+class Encoder(nn.Module):
+    """Maps samples (N, C, ...) to descriptors (N, D) that compare by Euclidean distance."""
+
+    frequencies: Tensor | None
+    """The (D / 2,) steering frequencies, or None where descriptors cannot be steered."""
+
+    def encode(self, samples: Tensor, progress: float) -> Tensor:
+        """The codes to train on, when a fraction `progress` of the training is done."""
+        return self(samples)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """The samples as rebuilt from their codes."""
+        raise NotImplementedError(f"{type(self).__name__} has no decoder")
+
+    def reconstruction_loss(self, rebuilt: Tensor, samples: Tensor) -> Tensor:
+        return nn.functional.mse_loss(rebuilt, samples)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """N points seen twice, and M decoys that resemble no point but share its sensor's artefacts."""
+
+    render: Callable[[Tensor], Tensor]
+    """Warps to samples (2 N + M, C, ...), differentiably: first views, second views, then decoys."""
+    warps: Tensor
+    """(2 N + M, W) warp parameters, with their bounds at -1 and 1."""
+    rolls: Tensor
+    """(2 N + M,) the angles that steer each sample's descriptor back to the common roll."""
+    negatives: Tensor
+    """(N, N + M) whether a first view and a second view or decoy surely show different points."""
+    usable: Tensor
+    """(N,) false for the padding of a batch whose data held too few points."""
+
+
+class PairSource(Protocol):
+    def draw(self, seed: int, device: torch.device) -> Pairs:
+        """One batch, which depends on the seed alone, so that a resumed run repeats an unbroken one."""

@@ -1,0 +1,103 @@
+"""Cameras, homographies and triangulation. A transform is named `b_from_a`."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from pointnet_desc.core.records import Camera, Tracks, View
+
+
+def homogeneous(points: np.ndarray) -> np.ndarray:
+    return np.concatenate([points, np.ones_like(points[..., :1])], -1)
+
+
+def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Points (N, d) under a projective matrix with d + 1 columns."""
+    mapped = homogeneous(points) @ matrix.T
+    return mapped[:, :-1] / mapped[:, -1:]
+
+
+def undistort(camera: Camera, points: np.ndarray) -> np.ndarray:
+    """Where a pinhole camera with the same matrix would have seen these pixels."""
+    points = np.asarray(points, np.float64)
+    if not any(camera.distortion) or not len(points):
+        return points
+    return cv2.undistortPoints(points[:, None], camera.matrix, np.array(camera.distortion), P=camera.matrix)[:, 0]
+
+
+def projection(view: View) -> np.ndarray:
+    return view.camera.matrix @ view.camera_from_world[:3]
+
+
+def centre(view: View) -> np.ndarray:
+    return -view.camera_from_world[:3, :3].T @ view.camera_from_world[:3, 3]
+
+
+def relative_pose(first: View, second: View) -> np.ndarray:
+    """`second_from_first`."""
+    return second.camera_from_world @ np.linalg.inv(first.camera_from_world)
+
+
+def sampson_errors(fundamental: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """How far, in pixels, each pair is from satisfying second' F first = 0."""
+    lines_second, lines_first = homogeneous(first) @ fundamental.T, homogeneous(second) @ fundamental
+    gradient = np.linalg.norm(np.hstack([lines_first[:, :2], lines_second[:, :2]]), axis=1)
+    residual = np.abs(np.sum(lines_second * homogeneous(second), 1))
+    return np.divide(residual, gradient, out=np.full(len(first), np.inf), where=gradient > 0)
+
+
+def epipolar_errors(first: View, second: View, points_first: np.ndarray, points_second: np.ndarray) -> np.ndarray:
+    pose = relative_pose(first, second)
+    essential = np.cross(pose[:3, 3], pose[:3, :3].T).T
+    fundamental = np.linalg.inv(second.camera.matrix).T @ essential @ np.linalg.inv(first.camera.matrix)
+    return sampson_errors(fundamental, undistort(first.camera, points_first), undistort(second.camera, points_second))
+
+
+def pose_error(true: np.ndarray, found: np.ndarray) -> float:
+    """The larger of the rotation error and the error in the translation's direction, in degrees."""
+    rotation = (np.sum(true[:3, :3] * found[:3, :3]) - 1) / 2
+    lengths = np.linalg.norm(true[:3, 3]) * np.linalg.norm(found[:3, 3])
+    direction = true[:3, 3] @ found[:3, 3] / lengths if lengths > 0 else -1
+    return float(np.degrees(np.arccos(np.clip(min(rotation, direction), -1, 1))))
+
+
+def common_axis(views: Sequence[View]) -> np.ndarray:
+    """The direction in the world that is most nearly down in all the views."""
+    downs = np.array([view.camera_from_world[1, :3] for view in views])
+    axis = np.linalg.eigh(downs.T @ downs)[1][:, -1]
+    return axis if np.sum(downs @ axis) >= 0 else -axis
+
+
+def roll_against(view: View, axis: np.ndarray) -> float:
+    """The angle by which the view is turned from one in which `axis` points straight down."""
+    x, y, _ = view.camera_from_world[:3, :3] @ axis
+    return float(np.arctan2(-x, y))
+
+
+def triangulate(views: Sequence[View], tracks: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The point nearest to each track's rays.
+
+    Returns points (P, 3), each observation's reprojection error in pixels (infinite behind its camera), and each
+    point's parallax: the angle in degrees between two rays that would fix it as well as all of its rays do.
+    """
+    pixels, rays = np.zeros((len(tracks.positions), 2)), np.zeros((len(tracks.positions), 3))
+    for view_id, view in enumerate(views):
+        rows = tracks.in_view(view_id)
+        pixels[rows] = undistort(view.camera, tracks.positions[rows])
+        rays[rows] = homogeneous(pixels[rows]) @ np.linalg.inv(projection(view)[:, :3]).T
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    centres = np.array([centre(view) for view in views])
+    origin = centres.mean(0)  # Solving about it keeps geographic coordinates exact.
+    across = np.eye(3) - rays[:, :, None] * rays[:, None]
+    left, right = np.zeros((tracks.point_count, 3, 3)), np.zeros((tracks.point_count, 3, 1))
+    np.add.at(left, tracks.point_ids, across)
+    np.add.at(right, tracks.point_ids, across @ (centres - origin)[tracks.view_ids, :, None])
+    points = np.linalg.solve(left + 1e-12 * np.eye(3), right)[..., 0] + origin
+
+    projections = np.array([projection(view) for view in views])[tracks.view_ids]
+    seen = (projections @ homogeneous(points)[tracks.point_ids, :, None])[..., 0]
+    errors = np.linalg.norm(seen[:, :2] / np.maximum(seen[:, 2:], 1e-12) - pixels, axis=1)
+    spread = np.linalg.eigvalsh(left)[:, 0] / np.bincount(tracks.point_ids)
+    parallax = 2 * np.degrees(np.arcsin(np.sqrt(spread.clip(0, 1))))
+    return points, np.where(seen[:, 2] > 0, errors, np.inf), parallax

@@ -1,0 +1,37 @@
+"""The device and the precision to compute in."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from pointnet_desc.core.errors import InputError
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """Resolve "auto", "cpu", "cuda" or "cuda:N"."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or (index and not index.isdecimal()):
+        raise InputError(f"unknown device {name!r}: use auto, cpu, cuda or cuda:N")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device {name} is not available: PyTorch sees {torch.cuda.device_count()} CUDA devices")
+    return torch.device(kind, int(index or 0)) if kind == "cuda" else torch.device("cpu")
+
+
+def gains_by_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes bf16 natively. Emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """Denormals slow a CPU many times over. The flag is the whole thread's, so it is set only while computing."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

@@ -1,0 +1,99 @@
+"""What passes between stages. Arrays are NumPy, in the user's pixels and units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Features:
+    points: np.ndarray
+    """(N, 2) pixels as x, y, strongest first. The centre of the top-left pixel is (0, 0)."""
+    descriptors: np.ndarray
+    """(N, D) float32, compared by Euclidean distance."""
+    model_id: str = ""
+    """Which model made them. Descriptors of different models do not compare, even when they are of one size."""
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def select(self, chosen: np.ndarray | slice) -> Self:
+        return replace(self, points=self.points[chosen], descriptors=self.descriptors[chosen])
+
+
+@dataclass(frozen=True)
+class Matches:
+    indices: np.ndarray
+    """(M, 2) rows of the first and of the second features."""
+    scores: np.ndarray
+    """(M,) 1 minus the ratio of the nearest to the second-nearest distance: higher is surer."""
+    roll: float | None = None
+    """Radians, clockwise on screen, by which the second image is turned, where the model estimates that."""
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def select(self, chosen: np.ndarray | slice) -> Self:
+        return replace(self, indices=self.indices[chosen], scores=self.scores[chosen])
+
+    def points(self, first: Features, second: Features) -> tuple[np.ndarray, np.ndarray]:
+        return first.points[self.indices[:, 0]], second.points[self.indices[:, 1]]
+
+
+@dataclass(frozen=True)
+class Camera:
+    matrix: np.ndarray
+    """(3, 3) intrinsics."""
+    size: tuple[int, int]
+    """(height, width)."""
+    distortion: tuple[float, ...] = ()
+    """OpenCV's k1, k2, p1, p2 and so on."""
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    camera: Camera
+    camera_from_world: np.ndarray
+    """(4, 4), with OpenCV's camera axes."""
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """O observations of points, at most one for each point and view. Point IDs run from 0 with no gaps."""
+
+    point_ids: np.ndarray
+    """(O,)"""
+    view_ids: np.ndarray
+    """(O,)"""
+    positions: np.ndarray
+    """(O, 2) in an image, (O, 3) in a cloud."""
+
+    @property
+    def point_count(self) -> int:
+        return int(self.point_ids.max(initial=-1)) + 1
+
+    def in_view(self, view_id: int) -> np.ndarray:
+        return np.flatnonzero(self.view_ids == view_id)
+
+    def seen_in(self, least_views: int) -> np.ndarray:
+        """Which observations are of a point that so many views show."""
+        return np.bincount(self.point_ids)[self.point_ids] >= least_views
+
+    def select(self, chosen: np.ndarray) -> Self:
+        """Some observations, with the remaining points numbered again in the same order."""
+        point_ids = np.unique(self.point_ids[chosen], return_inverse=True)[1]
+        return replace(self, point_ids=point_ids, view_ids=self.view_ids[chosen], positions=self.positions[chosen])
+
+
+@dataclass(frozen=True)
+class PosedImages:
+    views: Sequence[View]
+    images: Sequence[np.ndarray]
+    """One for each view. They may be read on demand."""
+    masks: Sequence[np.ndarray] | None = None
+    """Boolean, true where the scene is."""
+    pairs: Sequence[tuple[int, int]] | None = None
+    """Views that are known to overlap."""

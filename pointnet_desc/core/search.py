@@ -1,0 +1,67 @@
+"""Exact Euclidean nearest neighbours, in bounded memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_BLOCK = 2**20  # Distances held at once.
+
+
+def _distance_blocks(queries: np.ndarray, database: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
+    """Squared distances (rows, len(database)), for a few rows of `queries` at a time."""
+    left, right = (torch.tensor(np.ascontiguousarray(rows), dtype=torch.float32) for rows in (queries, database))
+    middle = right.mean(0)  # About it, the expansion below loses no digits to a common offset.
+    left, right = left - middle, right - middle
+    # |a - b|^2 = (a, |a|^2, 1) . (-2 b, 1, |b|^2), so that one product does it all.
+    left = torch.column_stack([left, left.square().sum(1), torch.ones(len(left))])
+    right = torch.column_stack([-2 * right, torch.ones(len(right)), right.square().sum(1)])
+    step = max(32, _BLOCK // len(right))
+    for start in range(0, len(left), step):
+        yield slice(start, start + step), left[start : start + step] @ right.T
+
+
+def nearest(queries: np.ndarray, database: np.ndarray, count: int) -> np.ndarray:
+    """Rows of `database` (N, k), nearest first, where k is `count` or all that there are."""
+    found = np.empty((len(queries), min(count, len(database))), np.int64)
+    if found.size:
+        for rows, distances in _distance_blocks(queries, database):
+            found[rows] = distances.topk(found.shape[1], largest=False).indices.numpy()
+    return found
+
+
+def mutual_nearest(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs (M, 2) that are each other's nearest, and the ratio (M,) of their distance to the runner-up's in `second`."""
+    if not len(first) or not len(second):
+        return np.empty((0, 2), np.int64), np.empty(0, np.float32)
+    partner = np.empty(len(first), np.int64)
+    best, runner_up = np.empty((2, len(first)), np.float32)
+    best_of_second = torch.full((len(second),), torch.inf)
+    for rows, distances in _distance_blocks(first, second):
+        best_of_second = torch.minimum(best_of_second, distances.amin(0))
+        values = distances.numpy()
+        partner[rows] = values.argmin(1)  # NumPy's is vectorised, and several times faster than torch's.
+        chosen = np.arange(len(values)), partner[rows]
+        best[rows], values[chosen] = values[chosen], np.inf
+        runner_up[rows] = distances.amin(1).numpy()
+    mutual = np.flatnonzero(best <= best_of_second.numpy()[partner])
+    mutual = np.sort(mutual[np.unique(partner[mutual], return_index=True)[1]])  # Of equal rows, the first.
+    rounding = 1e-5 * float(np.var(second, 0).sum() + np.var(first, 0).sum()) + 1e-30
+    ratios = np.sqrt(np.maximum(best[mutual], rounding) / np.maximum(runner_up[mutual], rounding))
+    return np.column_stack([mutual, partner[mutual]]), ratios
+
+
+def coherent(first: np.ndarray, second: np.ndarray, neighbours: int = 16, shared: int = 6) -> np.ndarray:
+    """Which matched points (M, d) keep their company.
+
+    A true match has the same matches around it on both sides, under any turn, zoom or smooth warp. A match onto the
+    next brick or window usually does not.
+    """
+    if len(first) <= neighbours:
+        return np.ones(len(first), bool)
+    from scipy.spatial import KDTree
+
+    near_first, near_second = (KDTree(points).query(points, neighbours + 1)[1] for points in (first, second))
+    together = np.sort(np.hstack([near_first, near_second]), 1)
+    return np.sum(together[:, 1:] == together[:, :-1], 1) > shared

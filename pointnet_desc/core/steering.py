@@ -1,0 +1,49 @@
+"""Descriptors that turn with the image.
+
+A steerable descriptor is D / 2 complex numbers, stored as (real, imaginary) pairs, each with a whole frequency k.
+Turning the image by an angle multiplies each by exp(i k angle). Angles are radians from the x axis toward the y
+axis, which is clockwise on screen.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+_VOTERS = 256
+_ANGLES = 16
+_SHARPNESS = 20.0  # Of the kernel that smooths votes: a sigma of 13 degrees.
+_RIVAL = 0.3  # A peak this high, against the highest, is worth a full match.
+
+
+def steer(descriptors: Tensor, frequencies: Tensor, angle: Tensor | float) -> Tensor:
+    """The descriptors (..., D) that the image would give if turned by `angle`, which broadcasts against (...)."""
+    phase = torch.as_tensor(angle, dtype=descriptors.dtype, device=descriptors.device)[..., None] * frequencies
+    real, imaginary = descriptors[..., 0::2], descriptors[..., 1::2]
+    cosine, sine = phase.cos(), phase.sin()
+    return torch.stack([real * cosine - imaginary * sine, real * sine + imaginary * cosine], -1).flatten(-2)
+
+
+def likely_rolls(first: Tensor, second: Tensor, frequencies: Tensor) -> list[float]:
+    """The angles by which `second` (M, D) may be turned against `first` (N, D), likeliest first.
+
+    The first rows of `first` each vote for the angle at which they find their best partner, by how much better it is
+    than any at a clearly different angle. A scene with a symmetry gives several peaks.
+    """
+    voters = first[:_VOTERS]
+    angles = torch.arange(_ANGLES) * (2 * math.pi / _ANGLES)
+    turned = steer(voters, frequencies, angles[:, None])
+    likeness = torch.stack(
+        [torch.stack([(one @ part.T).amax(1) for part in second.split(8192)]).amax(0) for one in turned]
+    )
+    best, choice = likeness.max(0)
+    apart = (angles[:, None] - angles[choice]).cos() < math.cos(1.5 * 2 * math.pi / _ANGLES)
+    margin = best - likeness.masked_fill(~apart, -1).amax(0)
+    before, after = (likeness.gather(0, (choice[None] + step) % _ANGLES)[0] for step in (-1, 1))
+    between = 0.5 * (after - before) / (2 * best - before - after).clamp(min=1e-6)
+    votes = (choice + between) * (2 * math.pi / _ANGLES)
+
+    fine = torch.arange(-90, 90) * (math.pi / 90)
+    density = (_SHARPNESS * ((fine[:, None] - votes).cos() - 1)).exp() @ margin.square()
+    is_peak = (density >= density.roll(1)) & (density > density.roll(-1)) & (density >= _RIVAL * density.max())
+    return fine[is_peak][density[is_peak].argsort(descending=True)][:3].tolist() or [0.0]

@@ -1,0 +1,93 @@
+"""Cameras and poses in COLMAP's text format. Its pixel centres are at +0.5, and are converted here alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pointnet_desc.core.errors import InputError
+from pointnet_desc.core.records import Camera, View
+from pointnet_desc.io.files import read_text, write_text
+
+T = TypeVar("T")
+
+# The number of focal lengths, and of distortion terms, which are the first of OpenCV's.
+_MODELS = {
+    "SIMPLE_PINHOLE": (1, 0),
+    "PINHOLE": (2, 0),
+    "SIMPLE_RADIAL": (1, 1),
+    "RADIAL": (1, 2),
+    "OPENCV": (2, 4),
+    "FULL_OPENCV": (2, 8),
+}
+
+
+def _numbers(fields: list[str], count: int) -> np.ndarray:
+    values = np.array(fields, float)
+    if len(values) != count or not np.isfinite(values).all():
+        raise ValueError(f"expected {count} finite numbers")
+    return values
+
+
+def _camera(line: str) -> tuple[int, Camera]:
+    camera_id, model, width, height, *fields = line.split()
+    if model not in _MODELS:
+        raise ValueError(f"the camera model {model} is not one of {', '.join(_MODELS)}")
+    focals, terms = _MODELS[model]
+    focal, (x, y), distortion = np.split(_numbers(fields, focals + 2 + terms), [focals, focals + 2])
+    if focal.min() <= 0:
+        raise ValueError("a focal length must be positive")
+    matrix = np.array([[focal[0], 0, x - 0.5], [0, focal[-1], y - 0.5], [0, 0, 1]])
+    return int(camera_id), Camera(matrix, (int(height), int(width)), (*distortion.tolist(), *[0.0] * (8 - terms)))
+
+
+def _view(line: str, cameras: dict[int, Camera]) -> View:
+    _, *fields, camera_id, name = line.split(maxsplit=9)
+    if int(camera_id) not in cameras:
+        raise ValueError(f"camera {camera_id} is not in cameras.txt")
+    values, pose = _numbers(fields, 7), np.eye(4)
+    pose[:3, :3], pose[:3, 3] = Rotation.from_quat(values[[1, 2, 3, 0]]).as_matrix(), values[4:]
+    return View(name, cameras[int(camera_id)], pose)
+
+
+def _records(path: Path, parse: Callable[[str], T]) -> Iterator[T]:
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        fields = line.split()
+        # The line after a pose lists its 2-D points as triples of numbers. Files made by hand often leave it out.
+        is_point_list = len(fields) % 3 == 0 and fields and fields[-1].lstrip("-").isdecimal()
+        if not fields or fields[0].startswith("#") or (is_point_list and path.name == "images.txt"):
+            continue
+        try:
+            yield parse(line.strip())
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+
+
+def read_views(folder: Path) -> list[View]:
+    """The views of the model in `folder` or in `folder/0`, ordered by name."""
+    model = folder / "0" if (folder / "0").is_dir() and not (folder / "images.txt").exists() else folder
+    if (model / "images.bin").exists() and not (model / "images.txt").exists():
+        raise InputError(
+            f"{model} is a binary COLMAP model: convert it with 'colmap model_converter --output_type TXT'"
+        )
+    cameras = dict(_records(model / "cameras.txt", _camera))
+    views = sorted(_records(model / "images.txt", lambda line: _view(line, cameras)), key=lambda view: view.name)
+    if len({view.name for view in views}) < len(views):
+        raise InputError(f"{model / 'images.txt'}: an image has two poses")
+    return views
+
+
+def write_views(folder: Path, views: Sequence[View]) -> None:
+    """A model with one camera a view, and no points."""
+    cameras, images = [], []
+    for index, view in enumerate(views, 1):
+        matrix, (height, width), pose = view.camera.matrix, view.camera.size, view.camera_from_world
+        distortion = (*view.camera.distortion, *[0.0] * 8)[:8] if any(view.camera.distortion) else ()
+        intrinsics = [*np.diag(matrix)[:2], *(matrix[:2, 2] + 0.5), *distortion]
+        cameras.append([index, "FULL_OPENCV" if distortion else "PINHOLE", width, height, *intrinsics])
+        quaternion = Rotation.from_matrix(pose[:3, :3]).as_quat()[[3, 0, 1, 2]]
+        images += [[index, *quaternion, *pose[:3, 3], index, view.name], []]
+    for name, rows in (("cameras", cameras), ("images", images), ("points3D", [])):
+        write_text(folder / f"{name}.txt", "".join(" ".join(map(str, row)) + "\n" for row in rows))

@@ -1,0 +1,66 @@
+"""Models and codebooks as safetensors files. docs/formats.md gives the layout."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from pointnet_desc.core.errors import InputError
+from pointnet_desc.io.files import write_bytes
+
+FORMAT_VERSION = 1
+_FORMAT_PREFIX = "pointnet-desc/"
+
+
+@dataclass(frozen=True)
+class Stored:
+    kind: str | None
+    """"model" or "codebook", or None for another program's weights."""
+    tensors: dict[str, Tensor]
+    encoder: dict[str, Any]
+    """The encoder's settings."""
+    notes: dict[str, Any]
+    """How the file was made. Nothing depends on them."""
+
+
+def write_stored(path: Path, stored: Stored) -> None:
+    metadata = {
+        "format": f"{_FORMAT_PREFIX}{stored.kind}",
+        "format_version": str(FORMAT_VERSION),
+        "encoder": json.dumps(stored.encoder),
+        "notes": json.dumps(stored.notes),
+    }
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in stored.tensors.items()}
+    write_bytes(path, safetensors.torch.save(tensors, metadata))
+
+
+def _read(path: Path) -> Stored:
+    if path.suffix in (".pt", ".pth", ".params"):  # As the peers' authors publish their weights.
+        return Stored(None, dict(torch.load(path, "cpu", weights_only=True)), {}, {})
+    with safetensors.safe_open(path, "pt") as file:
+        metadata = file.metadata() or {}
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
+    if not metadata.get("format", "").startswith(_FORMAT_PREFIX):
+        return Stored(None, tensors, {}, {})
+    if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, and this release reads {FORMAT_VERSION}: upgrade")
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path} holds numbers that are not finite")
+    kind = metadata["format"].removeprefix(_FORMAT_PREFIX)
+    return Stored(kind, tensors, dict(json.loads(metadata["encoder"])), json.loads(metadata["notes"]))
+
+
+def read_stored(path: Path) -> Stored:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        return _read(path)
+    except InputError:
+        raise
+    except Exception as error:  # Damage surfaces as an error of safetensors, JSON, zip or pickle.
+        raise InputError(f"{path}: not a model or codebook, or a cut or damaged one") from error
