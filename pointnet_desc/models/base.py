@@ -1,0 +1,114 @@
+"""The one interface that learned and classical descriptors share."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from pointnet_desc.core import steering
+from pointnet_desc.core.errors import InputError
+from pointnet_desc.core.frames import as_frame, as_mask
+from pointnet_desc.core.records import Features, Matches
+from pointnet_desc.core.search import coherent, mutual_nearest
+
+MAX_POINTS = 2048
+
+
+class Model(ABC):
+    ratio = 0.95
+    """The default limit on the ratio of the nearest to the second-nearest distance."""
+    frequencies: Tensor | None = None
+
+    def __init__(self, settings: dict[str, Any], weights: dict[str, Tensor] | None = None) -> None:
+        """`settings` and `weights` are all that it takes to build the model again."""
+        self.settings, self.weights = settings, weights or {}
+
+    @cached_property
+    def model_id(self) -> str:
+        digest = hashlib.sha256()
+        for name in sorted(self.weights):
+            digest.update(self.weights[name].float().numpy().tobytes())
+        return self.settings["kind"] + (f"-{digest.hexdigest()[:12]}" if self.weights else "")
+
+    @abstractmethod
+    def extract(self, data: ArrayLike, /) -> Features:
+        """Pick points and describe them."""
+
+    @abstractmethod
+    def describe(self, data: ArrayLike, points: ArrayLike, /) -> np.ndarray:
+        """Descriptors (N, D) at given points."""
+
+    def check_own(self, features: Features) -> None:
+        if features.model_id not in ("", self.model_id):
+            raise InputError(f"descriptors of the model {features.model_id} do not compare with {self.model_id}")
+
+    def steer(self, descriptors: np.ndarray, angle: ArrayLike) -> np.ndarray:
+        """The descriptors that the image would give if turned clockwise by `angle` radians (one, or one a row)."""
+        if self.frequencies is None:
+            raise InputError(f"the descriptors of {self.model_id} cannot be steered")
+        values, angles = (torch.from_numpy(np.array(array, np.float32)) for array in (descriptors, angle))
+        return steering.steer(values, self.frequencies, angles).numpy()
+
+    def likely_rolls(self, first: np.ndarray, second: np.ndarray) -> list[float]:
+        """The angles by which the descriptors `second` may be turned against `first`, likeliest first."""
+        if self.frequencies is None or not len(first) or not len(second):
+            return []
+        left, right = (torch.from_numpy(np.array(rows, np.float32)) for rows in (first, second))
+        return steering.likely_rolls(left, right, self.frequencies)
+
+    def match(
+        self, a: Features, b: Features, *, ratio: float | None = None, roll: float | None = None, coherence: bool = True
+    ) -> Matches:
+        """Mutual nearest neighbours that pass the ratio test and, with `coherence`, have the same matches around them.
+
+        A steerable model finds the roll from `a` to `b`, unless it is given.
+        """
+        self.check_own(a)
+        self.check_own(b)
+
+        def at(angle: float | None) -> Matches:
+            turned = a.descriptors if angle is None else self.steer(a.descriptors, angle)
+            indices, ratios = mutual_nearest(turned, b.descriptors)
+            matches = Matches(indices, 1 - ratios, angle).select(ratios < (self.ratio if ratio is None else ratio))
+            return matches.select(coherent(*matches.points(a, b))) if coherence else matches
+
+        rolls = self.likely_rolls(a.descriptors, b.descriptors) if roll is None else [roll]
+        return max(map(at, rolls), key=lambda matches: matches.scores.sum()) if rolls else at(None)
+
+
+class ImageModel(Model):
+    """Checks images, masks and points at the door, so that each descriptor holds its own method alone."""
+
+    size: int
+    """The length of a descriptor."""
+
+    @abstractmethod
+    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Up to `count` points inside the mask, strongest first, and their descriptors."""
+
+    @abstractmethod
+    def _describe(self, frame: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Descriptors of one or more points."""
+
+    def extract(self, image: ArrayLike, /, mask: ArrayLike | None = None, max_points: int = MAX_POINTS) -> Features:
+        """Features of a 2-D array in any units, where `mask` is not zero. A constant image has none."""
+        frame = as_frame(image)
+        allowed = None if mask is None else as_mask(mask, frame)
+        if max_points < 1:
+            raise InputError(f"max_points must be at least 1, not {max_points}")
+        if frame.min() == frame.max():
+            return Features(np.empty((0, 2)), np.empty((0, self.size), np.float32), self.model_id)
+        points, descriptors = self._extract(frame, allowed, max_points)
+        return Features(points.astype(np.float64), descriptors, self.model_id)
+
+    def describe(self, image: ArrayLike, points: ArrayLike, /) -> np.ndarray:
+        """Descriptors (N, D) at pixels (N, 2). Where `extract` estimates an angle or a size, this fixes it."""
+        frame, positions = as_frame(image), np.array(points, np.float32)
+        if positions.ndim != 2 or positions.shape[1] != 2 or not np.isfinite(positions).all():
+            raise InputError(f"points must be finite and of shape (N, 2), not {positions.shape}")
+        return self._describe(frame, positions) if len(positions) else np.empty((0, self.size), np.float32)

@@ -1,0 +1,1 @@
+"""Image patches: prepare frames, pick points, sample, augment and encode."""

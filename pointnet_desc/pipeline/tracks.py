@@ -1,0 +1,97 @@
+"""From posed images to 3D points and their observations."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pointnet_desc.core.geometry import centre, epipolar_errors, triangulate
+from pointnet_desc.core.records import Features, Matches, Tracks, View
+
+TOLERANCE = 2.0
+"""Pixels by which an observation may disagree with the poses."""
+_LEAST_PARALLAX = 1.0  # Degrees.
+_STILL = 1.0  # Pixels. Between views that differ, a match that has not moved is the sensor matching itself.
+_SAME_POINT = 2.0  # Pixels.
+
+
+def overlapping_pairs(views: Sequence[View], neighbours: int = 8) -> list[tuple[int, int]]:
+    """Each view with the nearest others that stand elsewhere and look within 60 degrees of its direction."""
+    centres = np.array([centre(view) for view in views])
+    directions = np.array([view.camera_from_world[2, :3] for view in views])
+    least = 1e-6 * np.ptp(centres, axis=0).max()
+    pairs = set()
+    for index in range(len(views)):
+        distances = np.linalg.norm(centres - centres[index], axis=1)
+        candidates = np.flatnonzero((directions @ directions[index] > 0.5) & (distances > least))
+        for other in candidates[np.argsort(distances[candidates], kind="stable")[:neighbours]].tolist():
+            pairs.add((min(index, other), max(index, other)))
+    return sorted(pairs)
+
+
+def _link(edges: np.ndarray, view_ids: np.ndarray) -> np.ndarray:
+    """Each node's component, joining along `edges` in their order unless a view would then be in it twice."""
+    parent = list(range(len(view_ids)))
+    seen_in: dict[int, set[int]] = {node: {int(view_ids[node])} for node in np.unique(edges).tolist()}
+
+    def root(node: int) -> int:
+        while parent[node] != node:
+            parent[node] = node = parent[parent[node]]
+        return node
+
+    for first, second in edges.tolist():
+        first, second = root(first), root(second)
+        if seen_in[first].isdisjoint(seen_in[second]):
+            parent[second] = first
+            seen_in[first] |= seen_in.pop(second)
+    return np.array([root(node) for node in range(len(parent))], np.int64)
+
+
+def _confirmed(views: Sequence[View], tracks: Tracks, least_views: int) -> np.ndarray:
+    """The observations that the poses confirm, found by dropping each track's worst until the rest agree."""
+    kept = np.flatnonzero(tracks.seen_in(least_views))
+    while len(kept):
+        current = tracks.select(kept)
+        _, errors, parallax = triangulate(views, current)
+        worst = np.zeros(current.point_count)
+        np.maximum.at(worst, current.point_ids, errors)
+        if worst.max() <= TOLERANCE:
+            return kept[parallax[current.point_ids] >= _LEAST_PARALLAX]
+        kept = kept[(errors <= TOLERANCE) | (errors < worst[current.point_ids])]
+        kept = kept[tracks.select(kept).seen_in(least_views)]
+    return kept
+
+
+def distinct(tracks: Tracks, radius: float = _SAME_POINT) -> np.ndarray:
+    """Which observations remain when, of two tracks that come within `radius` in a view, the shorter is dropped."""
+    lengths, dropped = np.bincount(tracks.point_ids), np.zeros(tracks.point_count, bool)
+    for view_id in np.unique(tracks.view_ids):
+        rows = tracks.in_view(view_id)
+        close = KDTree(tracks.positions[rows]).query_pairs(radius, output_type="ndarray")
+        earlier, later = np.sort(tracks.point_ids[rows][close], 1).T
+        dropped[np.where(lengths[earlier] < lengths[later], earlier, later)] = True
+    return ~dropped[tracks.point_ids]
+
+
+def build_tracks(
+    views: Sequence[View],
+    features: Sequence[Features],
+    pairs: Iterable[tuple[int, int]],
+    match: Callable[[Features, Features], Matches],
+    least_views: int = 3,
+) -> Tracks:
+    """Matches that obey the poses, linked surest first into tracks that triangulate."""
+    counts = [len(found) for found in features]
+    starts, view_ids = np.cumsum([0, *counts]), np.repeat(np.arange(len(views)), counts)
+    edges, scores = [np.empty((0, 2), np.int64)], [np.empty(0)]
+    for a, b in pairs:
+        matches = match(features[a], features[b])
+        first, second = matches.points(features[a], features[b])
+        obeys = epipolar_errors(views[a], views[b], first, second) <= TOLERANCE
+        matches = matches.select(obeys & (np.linalg.norm(first - second, axis=1) > _STILL))
+        edges.append(matches.indices + starts[[a, b]])
+        scores.append(matches.scores)
+    components = _link(np.concatenate(edges)[np.argsort(-np.concatenate(scores), kind="stable")], view_ids)
+    linked = Tracks(components, view_ids, np.concatenate([found.points for found in features]))
+    confirmed = linked.select(_confirmed(views, linked, least_views))
+    return confirmed.select(distinct(confirmed))
