@@ -32,7 +32,7 @@ def nearest(queries: np.ndarray, database: np.ndarray, count: int) -> np.ndarray
 
 
 def mutual_nearest(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs (M, 2) that are each other's nearest, and the ratio (M,) of their distance to the runner-up's in `second`."""
+    """Pairs (M, 2) that are each other's nearest, and each one's distance over that to the runner-up in `second`."""
     if not len(first) or not len(second):
         return np.empty((0, 2), np.int64), np.empty(0, np.float32)
     partner = np.empty(len(first), np.int64)

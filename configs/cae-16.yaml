@@ -1,0 +1,3 @@
+base: cae
+network:
+  code_size: 16

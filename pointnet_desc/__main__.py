@@ -1,0 +1,5 @@
+import sys
+
+from pointnet_desc.cli import main
+
+sys.exit(main())

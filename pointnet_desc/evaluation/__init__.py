@@ -1,0 +1,1 @@
+"""Protocols that return numbers."""

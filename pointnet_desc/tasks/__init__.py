@@ -1,0 +1,1 @@
+"""Whole algorithms, from arrays to an answer."""

@@ -1,0 +1,50 @@
+"""A codebook from posed images: triangulate, enrich, cluster."""
+
+import numpy as np
+import torch
+
+from pointnet_desc.core.chance import derive_seed
+from pointnet_desc.core.errors import NoAnswer
+from pointnet_desc.core.geometry import common_axis, roll_against, triangulate
+from pointnet_desc.core.progress import progress
+from pointnet_desc.core.records import Features, PosedImages, Tracks
+from pointnet_desc.models.base import ImageModel
+from pointnet_desc.pipeline.cluster import cluster
+from pointnet_desc.pipeline.codebook import Codebook
+from pointnet_desc.pipeline.enrich import enrich, found_again
+from pointnet_desc.pipeline.tracks import build_tracks, overlapping_pairs
+
+_LEAST_POINTS = 20  # Poses that belong to other images confirm a few tracks by chance.
+
+
+def track_features(scene: PosedImages, model: ImageModel, least_views: int = 3) -> tuple[list[Features], Tracks]:
+    """Every view's features, and the tracks among them that the poses confirm."""
+    features = [
+        model.extract(scene.images[index], None if scene.masks is None else scene.masks[index])
+        for index in progress(range(len(scene.views)), "extracting")
+    ]
+    pairs = progress(scene.pairs or overlapping_pairs(scene.views), "matching")
+    return features, build_tracks(scene.views, features, pairs, model.match, least_views)
+
+
+def build_codebook(
+    scene: PosedImages, model: ImageModel, synthetic_views: int, centres: int, seed: int, device: torch.device
+) -> Codebook:
+    features, tracks = track_features(scene, model, least_views=min(3, len(scene.views)))
+    if tracks.point_count < _LEAST_POINTS:
+        raise NoAnswer(
+            f"only {tracks.point_count} points triangulate: the views do not overlap, or do not fit the poses"
+        )
+
+    axis, descriptors, point_ids = common_axis(scene.views), [], []
+    for index in progress(np.unique(tracks.view_ids).tolist(), "enriching"):
+        rows = tracks.in_view(index)
+        points, roll = tracks.positions[rows], roll_against(scene.views[index], axis)
+        synthetic = enrich(model, scene.images[index], points, synthetic_views, derive_seed(seed, index), device)
+        for found, described in [found_again(features[index], points), *synthetic]:
+            # At different rolls, one point's steerable descriptors would average each other away.
+            descriptors.append(described if model.frequencies is None else model.steer(described, -roll))
+            point_ids.append(tracks.point_ids[rows[found]])
+
+    codes, code_ids = cluster(np.concatenate(descriptors), np.concatenate(point_ids), centres, seed, device)
+    return Codebook(codes, code_ids, triangulate(scene.views, tracks)[0], axis, model)

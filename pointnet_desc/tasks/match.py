@@ -1,0 +1,91 @@
+"""Two images to verified matches, or to the reason why there are none."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pointnet_desc.core.frames import as_frame
+from pointnet_desc.core.geometry import transform
+from pointnet_desc.models.base import ImageModel
+from pointnet_desc.pipeline.verify import TRANSFER_TOLERANCE, fit_fundamental, fit_homography
+
+_STILL = 1.5  # Pixels within which a match may be the sensor, or an overlay, matching itself.
+_UNCHANGED = 0.8  # The correlation above which two frames show one scene from one place.
+_CELLS = 24  # Across the square root of an image's area.
+_LEAST_CELLS = 18
+_PLANAR = 0.9  # A homography that explains this share of the epipolar inliers is the better account.
+
+
+@dataclass(frozen=True)
+class MatchResult:
+    points0: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
+    """(M, 2) verified pixels of the first image."""
+    points1: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
+    geometry: str | None = None
+    """"homography" (`matrix` maps the first image to the second), "fundamental" (x1' F x0 = 0), or None."""
+    matrix: np.ndarray | None = None
+    candidates: int = 0
+    """Matches before verification."""
+    reason: str | None = None
+    """Why there is no answer."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in vars(self).items()}
+
+
+def _structure(frame: np.ndarray) -> np.ndarray:
+    """Mid-scale detail, without what a sensor repeats (grain, stripes), and clipped so that a logo cannot rule it."""
+    detail = cv2.GaussianBlur(frame, (0, 0), 2) - cv2.GaussianBlur(frame, (0, 0), 5)
+    detail -= np.median(detail, 0)
+    detail -= np.median(detail, 1)[:, None]
+    limit = np.percentile(np.abs(detail), 85)
+    detail = detail.clip(-limit, limit) if limit else detail
+    return detail / (np.linalg.norm(detail) or 1)
+
+
+def _unchanged(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.shape == second.shape and float(np.vdot(_structure(first), _structure(second))) > _UNCHANGED
+
+
+def _cells(points: np.ndarray, frame: np.ndarray) -> int:
+    """How many places the points cover. Neighbouring patches overlap, so a clump of matches counts once."""
+    return len(np.unique(points // (np.sqrt(frame.size) / _CELLS), axis=0))
+
+
+def match_images(
+    model: ImageModel,
+    images: tuple[np.ndarray, np.ndarray],
+    masks: tuple[np.ndarray | None, np.ndarray | None] = (None, None),
+    seed: int = 0,
+) -> MatchResult:
+    frames = as_frame(images[0]), as_frame(images[1])
+    a, b = (model.extract(frame, mask) for frame, mask in zip(frames, masks, strict=True))
+    if not len(a) or not len(b):
+        return MatchResult(reason=f"the {'second' if len(a) else 'first'} image has no features")
+    first, second = model.match(a, b).points(a, b)
+    candidates = len(first)
+
+    # A match that has not moved counts only if the scene has not, or if the others' homography explains it.
+    still = np.linalg.norm(first - second, axis=1) <= _STILL
+    trusted = np.ones_like(still) if still.any() and _unchanged(*frames) else ~still
+    plane, epipolar = (fit(first[trusted], second[trusted], seed) for fit in (fit_homography, fit_fundamental))
+    inliers = np.zeros_like(still)
+    if plane and (not epipolar or plane.inliers.sum() >= _PLANAR * epipolar.inliers.sum()):
+        geometry, matrix = "homography", plane.matrix
+        inliers = np.linalg.norm(transform(matrix, first) - second, axis=1) <= TRANSFER_TOLERANCE
+    elif epipolar:
+        geometry, matrix, inliers[trusted] = "fundamental", epipolar.matrix, epipolar.inliers
+
+    cells = min(_cells(points[inliers & trusted], frame) for points, frame in zip((first, second), frames, strict=True))
+    if cells >= _LEAST_CELLS:
+        return MatchResult(first[inliers], second[inliers], geometry, matrix, candidates)
+    reason = (
+        f"{inliers.sum()} of {candidates} matches fit one geometry, in {cells} places, and {_LEAST_CELLS} are needed"
+    )
+    if np.sum(~trusted) >= _LEAST_CELLS:
+        reason += (
+            f"; {np.sum(~trusted)} stay on the same pixel while the scene changes, as a sensor pattern or overlay does"
+        )
+    return MatchResult(candidates=candidates, reason=reason)

@@ -1,0 +1,1 @@
+"""One LightningModule, its losses and its sources of pairs."""
