@@ -17,5 +17,5 @@ fit:
   learning_rate: 0.03
   weight_decay: 0.05
   contrastive_weight: 1
-  reconstruction_weight: 0
+  reconstruction_weight: 3
   reconstruction_share: 0.125

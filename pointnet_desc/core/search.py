@@ -52,7 +52,7 @@ def mutual_nearest(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, n
     return np.column_stack([mutual, partner[mutual]]), ratios
 
 
-def coherent(first: np.ndarray, second: np.ndarray, neighbours: int = 16, shared: int = 6) -> np.ndarray:
+def coherent(first: np.ndarray, second: np.ndarray, neighbours: int = 24, shared: int = 7) -> np.ndarray:
     """Which matched points (M, d) keep their company.
 
     A true match has the same matches around it on both sides, under any turn, zoom or smooth warp. A match onto the

@@ -82,11 +82,9 @@ def match_pairs(
         first, second = model.match(features[a], other, **options).points(features[a], other)
         matched.append((a, b, first, transform(np.linalg.inv(turned_from_image), second)))
 
-    def judge(job: tuple[int, int, np.ndarray, np.ndarray]) -> Outcome:
-        return Outcome(job[2], job[3], truth.correct(*job), truth.error(*job, seed))
-
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(progress(pool.map(judge, matched), "fitting", len(matched)))
+        errors = list(progress(pool.map(lambda pair: truth.error(*pair, seed), matched), "fitting", len(matched)))
+    return [Outcome(*pair[2:], truth.correct(*pair), error) for pair, error in zip(matched, errors, strict=True)]
 
 
 def evaluate_model(model: ImageModel, truth: Truth, pairs: PatchPairs, seed: int) -> Result:

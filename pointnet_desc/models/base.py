@@ -22,6 +22,8 @@ MAX_POINTS = 2048
 class Model(ABC):
     ratio = 0.95
     """The default limit on the ratio of the nearest to the second-nearest distance."""
+    coherence = True
+    """Whether matches need the same matches around them by default."""
     frequencies: Tensor | None = None
 
     def __init__(self, settings: dict[str, Any], weights: dict[str, Tensor] | None = None) -> None:
@@ -62,7 +64,13 @@ class Model(ABC):
         return steering.likely_rolls(left, right, self.frequencies)
 
     def match(
-        self, a: Features, b: Features, *, ratio: float | None = None, roll: float | None = None, coherence: bool = True
+        self,
+        a: Features,
+        b: Features,
+        *,
+        ratio: float | None = None,
+        roll: float | None = None,
+        coherence: bool | None = None,
     ) -> Matches:
         """Mutual nearest neighbours that pass the ratio test and, with `coherence`, have the same matches around them.
 
@@ -71,10 +79,13 @@ class Model(ABC):
         self.check_own(a)
         self.check_own(b)
 
+        ratio = self.ratio if ratio is None else ratio
+        coherence = self.coherence if coherence is None else coherence
+
         def at(angle: float | None) -> Matches:
             turned = a.descriptors if angle is None else self.steer(a.descriptors, angle)
             indices, ratios = mutual_nearest(turned, b.descriptors)
-            matches = Matches(indices, 1 - ratios, angle).select(ratios < (self.ratio if ratio is None else ratio))
+            matches = Matches(indices, 1 - ratios, angle).select(ratios < ratio)
             return matches.select(coherent(*matches.points(a, b))) if coherence else matches
 
         rolls = self.likely_rolls(a.descriptors, b.descriptors) if roll is None else [roll]

@@ -24,8 +24,7 @@ class Sift(ImageModel):
     """OpenCV's SIFT with RootSIFT, on a stretched frame, with a contrast threshold low enough for thermal frames."""
 
     size = 128
-    ratio = 0.9
-    equalised = False
+    ratio, coherence = 0.9, False
     described_size = 5.0
 
     def __init__(self) -> None:
@@ -38,9 +37,7 @@ class Sift(ImageModel):
     def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
         # OpenCV keeps its best points before it applies a mask, so with a mask it has to keep them all.
         sift = cv2.SIFT.create(count if mask is None else 0, contrastThreshold=0.002, enable_precise_upscale=True)
-        keypoints, descriptors = sift.detectAndCompute(
-            to_bytes(frame, self.equalised), None if mask is None else mask.astype(np.uint8)
-        )
+        keypoints, descriptors = sift.detectAndCompute(to_bytes(frame), None if mask is None else mask.astype(np.uint8))
         if not keypoints:
             return np.empty((0, 2)), np.empty((0, self.size), np.float32)
         order = np.argsort([-keypoint.response for keypoint in keypoints], kind="stable")[:count]
@@ -48,7 +45,7 @@ class Sift(ImageModel):
 
     def _describe(self, frame: np.ndarray, points: np.ndarray) -> np.ndarray:
         keypoints = [cv2.KeyPoint(x, y, self.described_size, 0) for x, y in points.tolist()]
-        return self._root(cv2.SIFT.create().compute(to_bytes(frame, self.equalised), keypoints)[1])
+        return self._root(cv2.SIFT.create().compute(to_bytes(frame), keypoints)[1])
 
 
 class Harris(ImageModel):

@@ -60,7 +60,7 @@ class LearnedModel(ImageModel):
         pyramid = self._pyramid(frame)
         allowed = None if mask is None else torch.from_numpy(mask).to(self.device)[None, None]
         detect = DETECTORS[self.network_settings.detector]
-        points, strengths = detect(self.network.corner_frames(pyramid), count, allowed)
+        points, strengths = detect(self.network.normalised(pyramid), count, allowed)
         points = points[strengths > 0]
         return points.cpu().numpy(), self._encode(pyramid, points)
 

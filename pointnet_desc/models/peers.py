@@ -47,6 +47,7 @@ def _within(points: Tensor, descriptors: Tensor, mask: np.ndarray | None, count:
 
 class XFeat(_Peer):
     kind, signature, size = "xfeat", "heatmap_head.2.weight", 64
+    ratio = 1.0
 
     def _build(self) -> nn.Module:
         network = kornia.feature.XFeat()
@@ -69,7 +70,7 @@ class XFeat(_Peer):
 
 class Aliked(_Peer):
     kind, signature, size = "aliked", "desc_head.agg_weights", 128
-    threshold = 0.2
+    threshold, coherence = 0.02, False
 
     def _build(self) -> nn.Module:
         network = kornia.feature.ALIKED("aliked-n16", _CANDIDATES, self.threshold)

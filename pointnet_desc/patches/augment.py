@@ -32,7 +32,7 @@ class ViewSettings(Settings):
     """Degrees."""
     shift: float = Field(default=0.1, ge=0, le=0.5)
     """A fraction of the view's side."""
-    blur: float = Field(default=1.5, ge=0, le=4)
+    blur: float = Field(default=1.25, ge=0, le=4)
     """Sigma, in pixels."""
     gain: float = Field(default=1.25, ge=1, le=4)
     gamma: float = Field(default=1.6, ge=1, le=4)
@@ -50,7 +50,7 @@ class PatchSettings(Settings):
     """Degrees of roll that it is not told of, and must ignore."""
     zoom: float = Field(default=1.1, ge=1, le=4)
     tilt: float = Field(default=1.3, ge=1, le=4)
-    jitter: float = Field(default=2, ge=0)
+    jitter: float = Field(default=2.25, ge=0)
     """Pixels of error in the point's position."""
     bend: float = Field(default=3.5, ge=0)
     """The largest standard deviation, in pixels at 32 px from the point, of a quadratic warp: a curved surface."""

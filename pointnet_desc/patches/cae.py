@@ -15,7 +15,7 @@ from pointnet_desc.patches.sample import sample, square_offsets
 
 class CaeSettings(Settings):
     kind: Literal["cae"]
-    detector: Literal["corners", "grid"] = "corners"
+    detector: Literal["blobs", "grid"] = "blobs"
     code_size: PositiveInt
     code_noise: NonNegativeFloat = 0.5
     """The standard deviation that the noise before the code's sigmoid reaches at the end of training."""
@@ -47,7 +47,7 @@ class CaeNetwork(PatchNetwork):
     def prepare(self, frames: Tensor) -> list[Tensor]:
         return [stretch(frames), frames]
 
-    def corner_frames(self, pyramid: list[Tensor]) -> Tensor:
+    def normalised(self, pyramid: list[Tensor]) -> Tensor:
         return normalise(pyramid[1])
 
     def read(self, pyramid: list[Tensor], positions: Tensor) -> Tensor:

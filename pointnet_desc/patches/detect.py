@@ -1,4 +1,4 @@
-"""Where to describe a frame: Shi-Tomasi corners, or a uniform grid."""
+"""Where to describe a frame: warm and cold spots, or a uniform grid."""
 
 import math
 
@@ -9,23 +9,25 @@ from torch.nn import functional
 from pointnet_desc.patches.filters import blur, window_maximum
 
 BORDER = 4
+_BLUR = 6  # A sigma of 1.7 px.
 
 
-def _cornerness(frames: Tensor) -> Tensor:
-    """The root of the structure tensor's smaller eigenvalue."""
-    smooth = functional.pad(blur(frames, 1), (1, 1, 1, 1), mode="replicate")
-    dx = smooth[..., 1:-1, 2:] - smooth[..., 1:-1, :-2]
-    dy = smooth[..., 2:, 1:-1] - smooth[..., :-2, 1:-1]
-    xx, xy, yy = (blur(product, 2) for product in (dx * dx, dx * dy, dy * dy))
-    return (xx + yy - ((xx - yy).square() + 4 * xy.square()).sqrt()).clamp(min=0).sqrt()
+def _blobness(frames: Tensor) -> Tensor:
+    """The root of the Hessian's determinant. Saddles are left out: they are found again less often than spots."""
+    smooth = functional.pad(blur(frames, _BLUR), (1, 1, 1, 1), mode="replicate")
+    dx, dy = smooth.diff(dim=-1), smooth.diff(dim=-2)
+    xx, yy = dx[..., 1:-1, :].diff(dim=-1), dy[..., 1:-1].diff(dim=-2)
+    across = smooth[..., 2:] - smooth[..., :-2]
+    xy = (across[..., 2:, :] - across[..., :-2, :]) / 4
+    return (xx * yy - xy.square()).clamp(min=0).sqrt()
 
 
-def corners(normalised: Tensor, count: int, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """The strongest corners of normalised frames (B, 1, H, W), within the boolean map `allowed`.
+def blobs(normalised: Tensor, count: int, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The strongest blobs of normalised frames (B, 1, H, W), within the boolean map `allowed`.
 
     Returns sub-pixel points (B, count, 2) and strengths (B, count), strongest first. Padding has strength 0.
     """
-    response = _cornerness(normalised)
+    response = _blobness(normalised)
     peaks = response * (response == window_maximum(response, 2))
     if allowed is not None:
         peaks = peaks * allowed
@@ -41,7 +43,7 @@ def corners(normalised: Tensor, count: int, allowed: Tensor | None = None) -> tu
 
 
 def grid(frames: Tensor, count: int, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """At most `count` points of a uniform grid, in the form that `corners` returns, each of strength 1."""
+    """At most `count` points of a uniform grid, in the form that `blobs` returns, each of strength 1."""
     height, width = frames.shape[-2:]
     step = math.ceil(math.sqrt(height * width / count))
     rows, columns = (torch.arange(step // 2, side - step // 2, step, device=frames.device) for side in (height, width))
@@ -50,4 +52,4 @@ def grid(frames: Tensor, count: int, allowed: Tensor | None = None) -> tuple[Ten
     return torch.stack([x, y], -1).float().expand(len(frames), -1, -1), inside[:, 0, y, x].float()
 
 
-DETECTORS = {"corners": corners, "grid": grid}
+DETECTORS = {"blobs": blobs, "grid": grid}

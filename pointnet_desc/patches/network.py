@@ -26,8 +26,8 @@ class PatchNetwork(Encoder):
         """Patches (B N, 1, h, w) at `positions` (B, N, h, w, 2)."""
         raise NotImplementedError
 
-    def corner_frames(self, pyramid: list[Tensor]) -> Tensor:
-        """The normalised frames on which corners are found."""
+    def normalised(self, pyramid: list[Tensor]) -> Tensor:
+        """The normalised frames on which points are picked."""
         raise NotImplementedError
 
     def freeze(self) -> Self:

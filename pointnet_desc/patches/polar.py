@@ -35,7 +35,7 @@ class LayerSettings(Settings):
 
 class PolarSettings(Settings):
     kind: Literal["polar"]
-    detector: Literal["corners", "grid"] = "corners"
+    detector: Literal["blobs", "grid"] = "blobs"
     rings: int = Field(ge=4, le=64, multiple_of=4)
     sectors: int = Field(ge=4, le=128, multiple_of=4)
     radii: tuple[PositiveFloat, PositiveFloat]
@@ -125,7 +125,7 @@ class PolarNetwork(PatchNetwork):
             pyramid.append(halve(pyramid[-1]))
         return pyramid
 
-    def corner_frames(self, pyramid: list[Tensor]) -> Tensor:
+    def normalised(self, pyramid: list[Tensor]) -> Tensor:
         return pyramid[0]
 
     def read(self, pyramid: list[Tensor], positions: Tensor) -> Tensor:

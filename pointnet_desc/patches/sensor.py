@@ -13,8 +13,8 @@ class SensorSettings(Settings):
     """The largest standard deviation of each fault, in units of the scene's mean local contrast."""
 
     pixel_noise: NonNegativeFloat = 0.4
-    stripes: NonNegativeFloat = 0.3
-    drift: NonNegativeFloat = 2.0
+    stripes: NonNegativeFloat = 0.25
+    drift: NonNegativeFloat = 1.0
     fixed_pattern: NonNegativeFloat = 0.4
 
 

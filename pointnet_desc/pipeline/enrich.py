@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from pointnet_desc.core.chance import Chance
+from pointnet_desc.core.chance import Chance, derive_seed
 from pointnet_desc.core.frames import as_frame, inside, warp_mask
 from pointnet_desc.core.geometry import transform
 from pointnet_desc.core.records import Features
@@ -32,8 +32,6 @@ def synthetic_views(
     image: np.ndarray, count: int, seed: int, settings: ViewSettings = _VIEWS, device: torch.device | str = "cpu"
 ) -> Iterator[SyntheticView]:
     """`count` views of the image's own size, from one sensor, by the augmentation that training uses."""
-    if not count:
-        return
     chance, size = Chance(seed, device), (image.shape[0], image.shape[1])
     frame = level(torch.from_numpy(as_frame(image)).to(device)[None, None])
     homographies = random_homographies(size, size, frame.new_zeros(count), settings, chance)
@@ -53,7 +51,8 @@ def enrich(
     model: ImageModel, image: np.ndarray, points: np.ndarray, count: int, seed: int, device: torch.device | str = "cpu"
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each of `count` synthetic views: which of the image's `points` were found again, and their descriptors."""
-    for view in synthetic_views(image, count, seed, device=device):
+    for index in range(count):  # One at a time, so that memory holds one view however large the image is.
+        (view,) = synthetic_views(image, 1, derive_seed(seed, index), device=device)
         mapped = transform(view.view_from_frame, points)
         # Looking only near the points keeps the rest of the view from using up the budget of features.
         near = np.zeros(image.shape, np.uint8)

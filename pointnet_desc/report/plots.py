@@ -14,7 +14,9 @@ _STYLES = ("-", "--", "-.", ":")
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
-def _plot(curves: Curves, title: str, labels: tuple[str, str], right: float, legend: Literal["lower left", "best"]) -> bytes:
+def _plot(
+    curves: Curves, title: str, labels: tuple[str, str], right: float, legend: Literal["lower left", "best"]
+) -> bytes:
     figure = Figure((5.6, 4.2), layout="constrained")
     axes = figure.subplots()
     lines = [

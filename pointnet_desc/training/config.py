@@ -42,11 +42,10 @@ class PairSettings(Settings):
     frames: PositiveInt = 6
     crop: int = Field(default=192, ge=64, le=1024)
     points: int = Field(default=96, ge=8, le=4096)
-    picked_by: Literal["corners", "grid"] = "corners"
+    picked_by: Literal["blobs", "grid"] = "blobs"
     magnify: float = Field(default=3, ge=1, le=8)
     silhouette_share: float = Field(default=0.3, ge=0, le=1)
     decoy_share: float = Field(default=0.125, ge=0, le=1)
-    generated_share: float = Field(default=0, ge=0, le=1)
     views: ViewSettings = ViewSettings()
     patches: PatchSettings = PatchSettings()
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 import torch
@@ -14,19 +13,11 @@ from pointnet_desc.core.encoder import Pairs
 from pointnet_desc.patches import augment
 from pointnet_desc.patches.detect import BORDER, DETECTORS
 from pointnet_desc.patches.network import PatchNetwork
-from pointnet_desc.patches.prepare import level
 from pointnet_desc.patches.sample import sample
 from pointnet_desc.patches.silhouettes import cut_out, fill, lattice
-from pointnet_desc.synthetic.textures import texture
 from pointnet_desc.training.config import PairSettings
 
-_SAME_POINT = 4.0  # Pixels within which two points are not each other's negatives.
-_GENERATED_FRAMES = 256
-
-
-@cache
-def _generated_frame(index: int) -> Tensor:
-    return level(torch.from_numpy(texture(np.random.default_rng(index), 448))[None, None])[0, 0]
+_SAME_POINT = 8.0  # Pixels within which two points are not each other's negatives.
 
 
 def _mirrored_range(centre: int, count: int, side: int, device: torch.device) -> Tensor:
@@ -45,9 +36,7 @@ class FramePairs:
         settings, side = self.settings, self.settings.crop * 3 // 2
         tiles, sources = [], []
         for index in random.choice(len(self.frames), settings.frames, replace=len(self.frames) < settings.frames):
-            if random.random() < settings.generated_share:
-                index = -1 - random.integers(_GENERATED_FRAMES)
-            frame = (self.frames[index] if index >= 0 else _generated_frame(int(-index))).to(device)
+            frame = self.frames[index].to(device)
             # Half of the tiles are enlarged, to the softness of a long lens or of a coarse sensor.
             span = round(side / settings.magnify ** max(0, random.uniform(-1, 1)))
             margins = (min(span * 2 // 3, length) // 2 - 1 for length in frame.shape)
@@ -83,14 +72,16 @@ class FramePairs:
         tiles, sources = self._tiles(seed, device)
         size = (settings.crop, settings.crop)
         heading = math.radians(settings.patches.roll) * chance.signed(len(tiles)).repeat_interleave(2)
-        view_from_tile = augment.random_homographies((tiles.shape[2], tiles.shape[3]), size, heading, settings.views, chance)
+        view_from_tile = augment.random_homographies(
+            (tiles.shape[2], tiles.shape[3]), size, heading, settings.views, chance
+        )
         views = augment.warp_views(tiles, view_from_tile, size)
         views, clearance = cut_out(views, view_from_tile, settings.silhouette_share, chance)
         pyramid = network.prepare(augment.photograph(views, len(tiles), settings.views, chance))
         first_views, second_views = ([octave[view::2] for octave in pyramid] for view in (0, 1))
         second_from_first = view_from_tile[1::2] @ torch.linalg.inv_ex(view_from_tile[0::2]).inverse
 
-        first, usable = self._pick(network.corner_frames(first_views), second_from_first, clearance, chance)
+        first, usable = self._pick(network.normalised(first_views), second_from_first, clearance, chance)
         second = transform_points(second_from_first, first)
         # A decoy lies in the second view at a first point's own pixel, so it holds the same fixed pattern.
         decoys = first[:, : int(settings.decoy_share * first.shape[1])]

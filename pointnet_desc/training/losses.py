@@ -1,10 +1,15 @@
 """The contrastive loss, and the warps that make it worse."""
 
+import math
+
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from pointnet_desc.core.encoder import Encoder, Pairs
 from pointnet_desc.core.steering import steer
+
+_NEVER = -1e4  # Finite, so that a row with no negatives still has a gradient, of zero.
 
 
 def pair_scores(network: Encoder, codes: Tensor, pairs: Pairs) -> Tensor:
@@ -18,25 +23,26 @@ def pair_scores(network: Encoder, codes: Tensor, pairs: Pairs) -> Tensor:
     return first @ others.T + (1 - first.square().sum(1, keepdim=True) / 2) - others.square().sum(1) / 2
 
 
-def _candidates(scores: Tensor, pairs: Pairs) -> Tensor:
-    own = torch.eye(*scores.shape, dtype=torch.bool, device=scores.device)
-    return scores.masked_fill(~(pairs.negatives | own), -torch.inf)
-
-
 def _mean_over_usable(values: Tensor, pairs: Pairs) -> Tensor:
     return (values * pairs.usable).sum() / pairs.usable.sum().clamp(min=1)
 
 
 def info_nce(scores: Tensor, pairs: Pairs, scale: float) -> Tensor:
-    """Symmetric InfoNCE."""
-    logits = _candidates(scale * scores, pairs)
-    forward, backward = logits.log_softmax(1).diagonal(), logits[:, : len(logits)].log_softmax(0).diagonal()
-    return -_mean_over_usable(forward + backward, pairs) / 2
+    """InfoNCE in three parts: each true pair against its row, its column, and the batch's average row.
+
+    The first two make a point's partner its nearest neighbour. The third gives one distance the same meaning for all
+    points, which a single threshold on precision-recall needs.
+    """
+    true, false = scale * scores.diagonal(), (scale * scores).masked_fill(~pairs.negatives, _NEVER)
+    rows, columns = false.logsumexp(1), false[:, : len(true)].logsumexp(0)
+    pooled = rows.logsumexp(0) - math.log(len(rows))
+    by_row, by_column, by_batch = (functional.softplus(rivals - true) for rivals in (rows, columns, pooled))
+    return _mean_over_usable((by_row + by_column) / 4 + by_batch / 2, pairs)
 
 
 def accuracy(scores: Tensor, pairs: Pairs) -> Tensor:
     """The share of first views that are nearer to their own second view than to any negative."""
-    return _mean_over_usable(scores.diagonal() > scores.masked_fill(~pairs.negatives, -torch.inf).amax(1), pairs)
+    return _mean_over_usable(scores.diagonal() > scores.masked_fill(~pairs.negatives, _NEVER).amax(1), pairs)
 
 
 def harder_warps(warps: Tensor, loss: Tensor, step: float) -> Tensor:

@@ -98,6 +98,7 @@ class DescriptorModule(lightning.LightningModule):
 
     def on_train_start(self) -> None:
         self._clock = time.monotonic()
+        self.trainer.should_stop = self.progress >= 1  # A resumed run may be complete already.
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Warm-up and linear decay follow the budget, so that a run cut to a time still ends at a low rate.
