@@ -4,7 +4,7 @@ network:
   code_size: 64
 pairs:
   frames: 8
-  crop: 128
+  crop: 96
   points: 16
   picked_by: grid
   decoy_share: 0

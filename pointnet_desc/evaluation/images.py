@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,9 @@ def match_pairs(
         matched.append((a, b, first, transform(np.linalg.inv(turned_from_image), second)))
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        errors = list(progress(pool.map(lambda pair: truth.error(*pair, seed), matched), "fitting", len(matched)))
+        errors = list(
+            progress(pool.map(partial(truth.error, seed=seed), *zip(*matched, strict=True)), "fitting", len(matched))
+        )
     return [Outcome(*pair[2:], truth.correct(*pair), error) for pair, error in zip(matched, errors, strict=True)]
 
 

@@ -2,11 +2,13 @@
 
 import io
 import logging
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import tifffile
 
@@ -45,6 +47,10 @@ def _decode_tiff(data: bytes) -> np.ndarray:
 
 
 def _decode_other(data: bytes) -> np.ndarray:
+    if data.startswith(b"\x89PNG"):  # OpenCV's reader prints libpng's complaints, where this one raises them.
+        width, height = struct.unpack_from(">II", data, 16)
+        check_size(height, width)
+        return imagecodecs.png_decode(data)
     # Unlike imread, imdecode refuses a cut JPEG.
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
     values = cv2.imdecode(np.frombuffer(data, np.uint8), flags)

@@ -27,7 +27,7 @@ def stretch(frames: Tensor) -> Tensor:
 
 
 def level(frames: Tensor) -> Tensor:
-    """Like `stretch`, but compressing what lies outside: dead pixels shrink, and small hot objects keep their shape."""
+    """Like `stretch`, but compressing what lies outside: a dead pixel shrinks to at most one span beyond."""
     low, span = _value_range(frames)
     scaled = (frames - low) / span
     inside = scaled.clamp(0, 1)

@@ -79,19 +79,29 @@ def build_tracks(
     pairs: Iterable[tuple[int, int]],
     match: Callable[[Features, Features], Matches],
     least_views: int = 3,
-) -> Tracks:
-    """Matches that obey the poses, linked surest first into tracks that triangulate."""
+) -> tuple[Tracks, float]:
+    """Matches that obey the poses, linked surest first into tracks that triangulate.
+
+    Also returns the share of the surest tenth of the matches that the tracks hold.
+    """
     counts = [len(found) for found in features]
     starts, view_ids = np.cumsum([0, *counts]), np.repeat(np.arange(len(views)), counts)
-    edges, scores = [np.empty((0, 2), np.int64)], [np.empty(0)]
+    edges, scores, obeys = [np.empty((0, 2), np.int64)], [np.empty(0)], [np.empty(0, bool)]
     for a, b in pairs:
         matches = match(features[a], features[b])
         first, second = matches.points(features[a], features[b])
-        obeys = epipolar_errors(views[a], views[b], first, second) <= TOLERANCE
-        matches = matches.select(obeys & (np.linalg.norm(first - second, axis=1) > _STILL))
-        edges.append(matches.indices + starts[[a, b]])
-        scores.append(matches.scores)
-    components = _link(np.concatenate(edges)[np.argsort(-np.concatenate(scores), kind="stable")], view_ids)
+        moved = np.linalg.norm(first - second, axis=1) > _STILL
+        edges.append(matches.indices[moved] + starts[[a, b]])
+        scores.append(matches.scores[moved])
+        obeys.append(epipolar_errors(views[a], views[b], first[moved], second[moved]) <= TOLERANCE)
+    order = np.argsort(-np.concatenate(scores), kind="stable")
+    ranked = np.concatenate(edges)[order]
+    components = _link(ranked[np.concatenate(obeys)[order]], view_ids)
     linked = Tracks(components, view_ids, np.concatenate([found.points for found in features]))
-    confirmed = linked.select(_confirmed(views, linked, least_views))
-    return confirmed.select(distinct(confirmed))
+    kept = _confirmed(views, linked, least_views)
+
+    # Poses of other images confirm some tracks by chance, but few of the surest matches are then among them.
+    surest = ranked[: -(-len(ranked) // 10)]
+    agreeing = np.isin(surest, kept).all(1) & np.equal(*components[surest].T)
+    confirmed = linked.select(kept)
+    return confirmed.select(distinct(confirmed)), float(agreeing.sum() / max(1, len(surest)))

@@ -14,27 +14,30 @@ from pointnet_desc.pipeline.codebook import Codebook
 from pointnet_desc.pipeline.enrich import enrich, found_again
 from pointnet_desc.pipeline.tracks import build_tracks, overlapping_pairs
 
-_LEAST_POINTS = 20  # Poses that belong to other images confirm a few tracks by chance.
+_LEAST_POINTS = 20
+_LEAST_AGREEMENT = 0.25
 
 
-def track_features(scene: PosedImages, model: ImageModel, least_views: int = 3) -> tuple[list[Features], Tracks]:
-    """Every view's features, and the tracks among them that the poses confirm."""
+def track_features(scene: PosedImages, model: ImageModel, least_views: int = 3) -> tuple[list[Features], Tracks, float]:
+    """Every view's features, the tracks that the poses confirm, and the share of sure matches that they hold."""
     features = [
         model.extract(scene.images[index], None if scene.masks is None else scene.masks[index])
         for index in progress(range(len(scene.views)), "extracting")
     ]
     pairs = progress(scene.pairs or overlapping_pairs(scene.views), "matching")
-    return features, build_tracks(scene.views, features, pairs, model.match, least_views)
+    return features, *build_tracks(scene.views, features, pairs, model.match, least_views)
 
 
 def build_codebook(
     scene: PosedImages, model: ImageModel, synthetic_views: int, centres: int, seed: int, device: torch.device
 ) -> Codebook:
-    features, tracks = track_features(scene, model, least_views=min(3, len(scene.views)))
+    features, tracks, agreement = track_features(scene, model, least_views=min(3, len(scene.views)))
     if tracks.point_count < _LEAST_POINTS:
         raise NoAnswer(
             f"only {tracks.point_count} points triangulate: the views do not overlap, or do not fit the poses"
         )
+    if agreement < _LEAST_AGREEMENT:
+        raise NoAnswer(f"only {agreement:.0%} of the surest matches triangulate: the images do not fit the poses")
 
     axis, descriptors, point_ids = common_axis(scene.views), [], []
     for index in progress(np.unique(tracks.view_ids).tolist(), "enriching"):

@@ -9,13 +9,14 @@ import numpy as np
 from pointnet_desc.core.frames import as_frame
 from pointnet_desc.core.geometry import transform
 from pointnet_desc.models.base import ImageModel
-from pointnet_desc.pipeline.verify import TRANSFER_TOLERANCE, fit_fundamental, fit_homography
+from pointnet_desc.pipeline.verify import TRANSFER_TOLERANCE, Fit, fit_fundamental, fit_homography
 
 _STILL = 1.5  # Pixels within which a match may be the sensor, or an overlay, matching itself.
 _UNCHANGED = 0.8  # The correlation above which two frames show one scene from one place.
 _CELLS = 24  # Across the square root of an image's area.
-_LEAST_CELLS = 18
-_PLANAR = 0.9  # A homography that explains this share of the epipolar inliers is the better account.
+_LEAST_CELLS = 10
+_SURE = 0.2  # The score of a match that is evidence. RANSAC finds a geometry for any heap of weaker ones.
+_PLANAR = 0.8  # A homography that comes near this share of the epipolar inliers is the better account.
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,19 @@ def _cells(points: np.ndarray, frame: np.ndarray) -> int:
     return len(np.unique(points // (np.sqrt(frame.size) / _CELLS), axis=0))
 
 
+def _geometry(first: np.ndarray, second: np.ndarray, trusted: np.ndarray, seed: int) -> tuple[str, Fit] | None:
+    """The simpler model that explains the trusted matches, with its inliers among all of them."""
+    plane, epipolar = (fit(first[trusted], second[trusted], seed) for fit in (fit_homography, fit_fundamental))
+    on_lines = trusted.copy()
+    on_lines[trusted] = epipolar.inliers if epipolar else False
+    if plane:
+        misses = np.linalg.norm(transform(plane.matrix, first) - second, axis=1)
+        # The wider margin is for loosely placed points, which still satisfy the weaker epipolar constraint.
+        if np.sum(misses[trusted] <= 2 * TRANSFER_TOLERANCE) >= _PLANAR * on_lines.sum():
+            return "homography", Fit(plane.matrix, misses <= TRANSFER_TOLERANCE)
+    return ("fundamental", Fit(epipolar.matrix, on_lines)) if epipolar else None
+
+
 def match_images(
     model: ImageModel,
     images: tuple[np.ndarray, np.ndarray],
@@ -64,28 +78,21 @@ def match_images(
     a, b = (model.extract(frame, mask) for frame, mask in zip(frames, masks, strict=True))
     if not len(a) or not len(b):
         return MatchResult(reason=f"the {'second' if len(a) else 'first'} image has no features")
-    first, second = model.match(a, b).points(a, b)
-    candidates = len(first)
+    matches = model.match(a, b)
+    first, second = matches.points(a, b)
 
-    # A match that has not moved counts only if the scene has not, or if the others' homography explains it.
+    # A match that has not moved is evidence only if the scene has not moved either.
     still = np.linalg.norm(first - second, axis=1) <= _STILL
     trusted = np.ones_like(still) if still.any() and _unchanged(*frames) else ~still
-    plane, epipolar = (fit(first[trusted], second[trusted], seed) for fit in (fit_homography, fit_fundamental))
-    inliers = np.zeros_like(still)
-    if plane and (not epipolar or plane.inliers.sum() >= _PLANAR * epipolar.inliers.sum()):
-        geometry, matrix = "homography", plane.matrix
-        inliers = np.linalg.norm(transform(matrix, first) - second, axis=1) <= TRANSFER_TOLERANCE
-    elif epipolar:
-        geometry, matrix, inliers[trusted] = "fundamental", epipolar.matrix, epipolar.inliers
+    cells = 0
+    if found := _geometry(first, second, trusted, seed):
+        geometry, fit = found
+        evidence = fit.inliers & trusted & (matches.scores > _SURE)
+        cells = min(_cells(first[evidence], frames[0]), _cells(second[evidence], frames[1]))
+        if cells >= _LEAST_CELLS:
+            return MatchResult(first[fit.inliers], second[fit.inliers], geometry, fit.matrix, len(matches))
 
-    cells = min(_cells(points[inliers & trusted], frame) for points, frame in zip((first, second), frames, strict=True))
-    if cells >= _LEAST_CELLS:
-        return MatchResult(first[inliers], second[inliers], geometry, matrix, candidates)
-    reason = (
-        f"{inliers.sum()} of {candidates} matches fit one geometry, in {cells} places, and {_LEAST_CELLS} are needed"
-    )
-    if np.sum(~trusted) >= _LEAST_CELLS:
-        reason += (
-            f"; {np.sum(~trusted)} stay on the same pixel while the scene changes, as a sensor pattern or overlay does"
-        )
-    return MatchResult(candidates=candidates, reason=reason)
+    reason = f"of {len(matches)} matches, sure ones fit one geometry in {cells} places, and {_LEAST_CELLS} are needed"
+    if (ignored := np.sum(~trusted)) >= _LEAST_CELLS:
+        reason += f"; {ignored} stay on their pixel while the scene changes, as a sensor pattern or an overlay does"
+    return MatchResult(candidates=len(matches), reason=reason)

@@ -1,0 +1,31 @@
+"""Agreement of the CUDA path with the CPU's. `make test-cuda` runs these alone."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import KDTree
+
+import pointnet_desc as pnd
+
+pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
+
+
+@pytest.mark.parametrize("name", ["thermal", "cae"])
+def test_extraction_agrees_with_the_cpu(name, frame):
+    expected, model = pnd.load(name, "cpu", "fp32").extract(frame), pnd.load(name, "cuda")
+    assert np.mean(KDTree(model.extract(frame).points).query(expected.points)[0] < 0.05) > 0.98
+    np.testing.assert_allclose(model.describe(frame, expected.points), expected.descriptors, atol=0.02)
+
+
+@pytest.mark.parametrize("config", ["thermal", "cae"])
+def test_training_learns_and_resumes(config, frames, tmp_path):
+    pnd.train(frames, tmp_path, config=config, steps=100, device="cuda")
+    result = pnd.train(frames, tmp_path, steps=300, resume=True, device="cuda")
+    assert result.scores["steps"] == 300
+    assert result.scores["after"]["average_precision"] > result.scores["before"]["average_precision"]
+    assert pnd.load(result.model, "cpu").size > 0
+
+
+def test_codebooks_agree_with_the_cpu(posed, tmp_path):
+    cpu, cuda = (pnd.codebook(posed, tmp_path / device, device=device) for device in ("cpu", "cuda"))
+    assert np.mean(KDTree(cuda.points).query(cpu.points)[0] < 0.05) > 0.85

@@ -1,0 +1,74 @@
+"""The shipped model on real frames. The limits leave room for RANSAC's luck; docs/benchmarks.md has the figures."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+import pointnet_desc as pnd
+from pointnet_desc.commands.evaluate import read_truth
+from pointnet_desc.core.frames import inside
+from pointnet_desc.core.geometry import epipolar_errors
+from pointnet_desc.evaluation import images
+from pointnet_desc.evaluation.outcomes import summarise
+from pointnet_desc.evaluation.patches import by_distance
+from pointnet_desc.io.folders import list_images, read_posed
+
+
+@pytest.fixture(scope="module")
+def house(data):
+    return read_truth(data / "thermal" / "house", None, seed=0)
+
+
+def test_house_poses_upright_and_rolled(house, thermal):
+    features, _ = images.extract_all(thermal, house)
+    for rolled, limit in ((False, 0.039), (True, 0.06)):
+        summary = summarise(images.match_pairs(thermal, house, features, rolled, seed=0), 10, seed=0)
+        assert summary["failure_rate"] <= limit and summary["auc"] > 0.75
+
+
+def test_house_patches(house, thermal):
+    pairs = images.patch_pairs(house, seed=0)
+    ours, sift, cae = (
+        1 - by_distance(images.describe_tracks(model, house), pairs).summary()["average_precision"]
+        for model in (thermal, pnd.load("sift"), pnd.load("cae"))
+    )
+    assert ours <= 0.5 * min(sift, cae)
+
+
+@pytest.mark.parametrize("name", ["xfeat", "aliked-n16", "tfeat-liberty"])
+def test_peers_match_with_their_published_weights(data, name):
+    scene, model = read_posed(data / "thermal" / "house"), pnd.load(data / "peers" / f"{name}.safetensors")
+    a, b = model.extract(scene.images[0]), model.extract(scene.images[1])
+    errors = epipolar_errors(*scene.views[:2], *model.match(a, b).points(a, b))
+    assert np.sum(errors < 2) > 100 and np.mean(errors < 2) > 0.6
+    assert np.median(np.sum(model.describe(scene.images[0], a.points) * a.descriptors, 1)) > 0.99
+
+
+def test_match_follows_the_gnome_and_not_its_sensor_pattern(data, thermal):
+    scene = read_posed(data / "thermal" / "gnome", data / "thermal" / "gnome" / "masks")
+    for index in range(0, 28, 7):
+        result = pnd.match(scene.images[index], scene.images[index + 2], thermal)
+        assert result.reason is None and inside(scene.masks[index], result.points0).mean() > 0.9
+
+
+def test_unrelated_frames_do_not_match(data, thermal):
+    aerial, house = list_images(data / "thermal/train/aerial")[::60], list_images(data / "thermal/house")[::12]
+    assert all(pnd.match(a, b, thermal).reason for a, b in product(aerial, house))
+
+
+def test_camera_files_are_read_at_full_depth(data):
+    for path in [data / "thermal/house/images/01.tiff", *(data / "files/thermal").glob("raw1*")]:
+        image = pnd.read_image(path)
+        assert image.dtype == np.uint16 and len(np.unique(image)) > 256
+
+
+def test_the_three_commands(cli, data, tmp_path):
+    model, gnome = tmp_path / "model.safetensors", data / "thermal" / "gnome"
+    assert cli("train", data / "thermal" / "train", "--out", tmp_path, "--steps", 60)[0] == 0
+    assert cli("codebook", gnome, "--model", model, "--out", tmp_path / "book", "--views", 1)[0] == 0
+    points = pnd.load_codebook(tmp_path / "book").points
+    # No masks were given, yet the points are the figurine's, and not the pattern's behind it.
+    assert len(points) > 300 and np.mean(np.linalg.norm(points - np.median(points, 0), axis=1) < 0.25) > 0.95
+    metrics = pnd.evaluate(data / "thermal" / "train" / "street", tmp_path, model, baselines=["sift"])["models"]
+    assert metrics["model"]["patches"]["average_precision"] > metrics["sift"]["patches"]["average_precision"]
