@@ -16,10 +16,10 @@ pairs:
      sensor: {pixel_noise: 0, stripes: 0, drift: 0, fixed_pattern: 0}}
   patches: {roll: 0, turn: 0, zoom: 1, tilt: 1, jitter: 0, bend: 0, parallax: 0}
 fit:
-  steps: 6000
+  steps: 4000
   epoch_steps: 1000
   optimizer: adamw
-  learning_rate: 0.01
+  learning_rate: 0.005
   contrastive_weight: 0
   reconstruction_weight: 1
   precision: fp32

@@ -185,3 +185,8 @@ def test_the_module_trains_what_is_not_an_image(tmp_path):
     module = DescriptorModule(Network(), Volumes(), Volumes(), settings)
     fit(module, CPU, tmp_path / "logs", tmp_path / "checkpoint.ckpt", lambda: None)
     assert module.trainer.callback_metrics["validation/accuracy"] > 0.95
+
+
+def test_the_smallest_autoencoder_does_not_settle_on_the_mean_patch(frames, frame, tmp_path):
+    model = pnd.load(pnd.train(frames, tmp_path, config="cae-16", steps=150).model)
+    assert model.extract(frame).descriptors.std(0).mean() > 0.02

@@ -20,6 +20,7 @@ from pointnet_desc.models import ModelLike, load_learned, save
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.classical import Sift
 from pointnet_desc.models.learned import LearnedModel
+from pointnet_desc.patches.augment import PatchSettings
 from pointnet_desc.patches.networks import build_network
 from pointnet_desc.training.config import Config, PairSettings, load_config
 from pointnet_desc.training.fit import check_checkpoint, fit
@@ -116,7 +117,9 @@ def train(
     write_config(out / CONFIG, settings.model_dump(mode="json"))
 
     training = FramePairs(FrameStore(ImageFiles(split.training), chosen), network, settings.pairs)
-    validation = FramePairs(FrameStore(truth.frames, chosen), network, PairSettings())
+    # The default augmentation whatever the config, so that runs compare; but no roll that the run is not taught.
+    standard = PairSettings(patches=PatchSettings(roll=settings.pairs.patches.roll))
+    validation = FramePairs(FrameStore(truth.frames, chosen), network, standard)
     module = DescriptorModule(network, training, validation, settings.fit, scores["seed"])
 
     def save_model() -> None:

@@ -10,6 +10,8 @@ import math
 import torch
 from torch import Tensor
 
+from pointnet_desc.core.hardware import gains_by_bfloat16
+
 _VOTERS = 256
 _ANGLES = 16
 _SHARPNESS = 20.0  # Of the kernel that smooths votes: a sigma of 13 degrees.
@@ -32,10 +34,10 @@ def likely_rolls(first: Tensor, second: Tensor, frequencies: Tensor) -> list[flo
     """
     voters = first[:_VOTERS]
     angles = torch.arange(_ANGLES) * (2 * math.pi / _ANGLES)
-    turned = steer(voters, frequencies, angles[:, None])
-    likeness = torch.stack(
-        [torch.stack([(one @ part.T).amax(1) for part in second.split(8192)]).amax(0) for one in turned]
-    )
+    dtype = torch.bfloat16 if gains_by_bfloat16(first.device) else torch.float32  # Exact enough for a vote.
+    turned = steer(voters, frequencies, angles[:, None]).to(dtype)
+    parts = [torch.stack([(one @ part.T).amax(1) for one in turned]) for part in second.to(dtype).split(8192)]
+    likeness = torch.stack(parts).amax(0).float()
     best, choice = likeness.max(0)
     apart = (angles[:, None] - angles[choice]).cos() < math.cos(1.5 * 2 * math.pi / _ANGLES)
     margin = best - likeness.masked_fill(~apart, -1).amax(0)

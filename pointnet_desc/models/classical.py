@@ -24,7 +24,7 @@ class Sift(ImageModel):
     """OpenCV's SIFT with RootSIFT, on a stretched frame, with a contrast threshold low enough for thermal frames."""
 
     size = 128
-    ratio, coherence = 0.9, False
+    ratio = 0.9
     described_size = 5.0
 
     def __init__(self) -> None:

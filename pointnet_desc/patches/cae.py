@@ -43,6 +43,11 @@ class CaeNetwork(PatchNetwork):
             nn.Sigmoid(),
             nn.ConvTranspose2d(16, 1, 8, 5),
         )
+        # With torch's defaults the signal fades through the sigmoids, and training can settle on the mean patch.
+        for layer in self.encoder:
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                nn.init.normal_(layer.weight, std=4 / layer.weight[0].numel() ** 0.5)
+                layer.bias.data = -0.5 * layer.weight.data.flatten(1).sum(1)  # Its inputs lie about one half.
 
     def prepare(self, frames: Tensor) -> list[Tensor]:
         return [stretch(frames), frames]
