@@ -65,6 +65,12 @@ def test_one_frame_is_too_little(refused, tmp_path):
     assert "too little data" in refused("train", tmp_path, "--out", tmp_path / "out")
 
 
+def test_tiny_frames_are_too_little(refused, tmp_path):
+    for index in range(4):
+        save_png(tmp_path / f"{index}.png", make_frame(index)[:16, :16])
+    assert "too small" in refused("train", tmp_path, "--out", tmp_path / "out")
+
+
 def test_intrinsics_for_another_size(refused, posed, tmp_path):
     save_png(shutil.copytree(posed, tmp_path / "data") / "images" / "01.png", make_frame(0, 100))
     assert "100x100, but its camera is 240x192" in refused("codebook", tmp_path / "data", "--out", tmp_path / "book")

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import pointnet_desc as pnd
 from pointnet_desc.core.encoder import Encoder, Pairs
+from pointnet_desc.io.configs import write_config
 from pointnet_desc.io.folders import list_images
 from pointnet_desc.io.shipped import shipped_configs
 from pointnet_desc.patches.networks import build_network
@@ -190,3 +191,16 @@ def test_the_module_trains_what_is_not_an_image(tmp_path):
 def test_the_smallest_autoencoder_does_not_settle_on_the_mean_patch(frames, frame, tmp_path):
     model = pnd.load(pnd.train(frames, tmp_path, config="cae-16", steps=150).model)
     assert model.extract(frame).descriptors.std(0).mean() > 0.02
+
+
+def test_a_run_stopped_in_its_first_epoch_does_not_resume_with_the_default_config(frames, tmp_path):
+    write_config(tmp_path / "config.yaml", {"base": "cae", "fit": {"steps": 2}})
+    with pytest.raises(pnd.InputError, match="other settings"):
+        pnd.train(frames, tmp_path, resume=True)
+    assert pnd.train(frames, tmp_path, config="cae", resume=True).scores["steps"] == 2
+
+
+def test_small_frames_of_mixed_sizes_train(tmp_path):
+    for index in range(20):
+        save_png(tmp_path / f"{index:02}.png", make_frame(index, 160)[: (120, 60)[index % 2], : (160, 80)[index % 2]])
+    assert pnd.train(tmp_path, tmp_path / "run", steps=2).scores["training_frames"] == 18

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from pointnet_desc.core.chance import derive_seed
-from pointnet_desc.core.errors import InputError
+from pointnet_desc.core.errors import InputError, NoAnswer
 from pointnet_desc.core.hardware import choose_device
 from pointnet_desc.evaluation.images import describe_tracks, patch_pairs
-from pointnet_desc.evaluation.patches import by_distance
+from pointnet_desc.evaluation.patches import PatchPairs, by_distance
 from pointnet_desc.evaluation.truth import WarpedTruth
 from pointnet_desc.io.configs import write_config
 from pointnet_desc.io.files import claim_outputs, read_text, write_json
@@ -60,6 +60,19 @@ def _check_same_run(asked: Config, saved: Config, out: Path) -> None:
         raise InputError(f"cannot resume {out} with other settings than those in its {CONFIG}")
 
 
+def _split(data: Path) -> tuple[list[Path], list[str], WarpedTruth, PatchPairs]:
+    """The frames to train on; and the names of those held out, with the test that is made of them."""
+    split = split_frames(list_images(data))
+    if not split.training:
+        raise InputError(f"{data}: too little data: training needs two or more frames that show different things")
+    names = [str(path.relative_to(data)) for path in split.held_out]
+    truth = WarpedTruth(ImageFiles(split.held_out), names, None, seed=0)
+    try:
+        return split.training, names, truth, patch_pairs(truth, seed=0)
+    except NoAnswer:
+        raise InputError(f"{data}: too little data: frames such as {names[0]} are too small or too plain") from None
+
+
 def train(
     data: str | Path,
     out: str | Path,
@@ -79,19 +92,15 @@ def train(
     settings = _resolve(config, start, minutes, steps)
     if resuming := resume and (out / CHECKPOINT).exists():
         check_checkpoint(out / CHECKPOINT)
+    if resuming or (resume and (out / CONFIG).exists()):
         saved = _resolve(out / CONFIG, None, minutes, steps)
-        if config or init:
+        if config or init or not resuming:
             _check_same_run(settings, saved, out)
         settings = saved
     # A run that was stopped in its first epoch has left nothing to lose.
     claim_outputs([out / name for name in FILES], overwrite or resuming or (resume and not (out / MODEL).exists()))
 
-    split = split_frames(list_images(data))
-    if not split.training:
-        raise InputError(f"{data}: too little data: training needs two or more frames that show different things")
-    names = [str(path.relative_to(data)) for path in split.held_out]
-    truth = WarpedTruth(ImageFiles(split.held_out), names, None, seed=0)
-    pairs = patch_pairs(truth, seed=0)
+    paths, names, truth, pairs = _split(data)
 
     def score(model: ImageModel) -> dict[str, float]:
         return by_distance(describe_tracks(model, truth), pairs).summary()
@@ -105,10 +114,10 @@ def train(
 
     if resuming:
         scores = json.loads(read_text(out / SCORES))
-        if (scores["training_frames"], scores["held_out"]) != (len(split.training), names):
+        if (scores["training_frames"], scores["held_out"]) != (len(paths), names):
             raise InputError(f"cannot resume {out}: {data} does not hold the frames that it was trained on")
     else:
-        scores = {"seed": seed, "training_frames": len(split.training), "held_out": names}
+        scores = {"seed": seed, "training_frames": len(paths), "held_out": names}
         scores |= {"sift": score(Sift()), "before": score(current())}
         (out / CHECKPOINT).unlink(missing_ok=True)
         for events in (out / _LOGS).glob("events.out.tfevents.*"):
@@ -116,7 +125,7 @@ def train(
         write_json(out / SCORES, scores)
     write_config(out / CONFIG, settings.model_dump(mode="json"))
 
-    training = FramePairs(FrameStore(ImageFiles(split.training), chosen), network, settings.pairs)
+    training = FramePairs(FrameStore(ImageFiles(paths), chosen), network, settings.pairs)
     # The default augmentation whatever the config, so that runs compare; but no roll that the run is not taught.
     standard = PairSettings(patches=PatchSettings(roll=settings.pairs.patches.roll))
     validation = FramePairs(FrameStore(truth.frames, chosen), network, standard)

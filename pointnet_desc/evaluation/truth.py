@@ -9,7 +9,7 @@ import numpy as np
 
 from pointnet_desc.core import geometry
 from pointnet_desc.core.chance import derive_seed
-from pointnet_desc.core.frames import as_frame, inside, warp_mask
+from pointnet_desc.core.frames import as_frame, as_mask, inside, warp_mask
 from pointnet_desc.core.records import PosedImages, Tracks
 from pointnet_desc.models.classical import Harris, Sift, harris_corners
 from pointnet_desc.patches.augment import ViewSettings
@@ -90,6 +90,7 @@ def _middle(image: np.ndarray) -> np.ndarray:
 class WarpedTruth(Truth):
     source, error_name, error_unit, error_limit = "known warps of held-out frames", "homography corner", "px", 5.0
     images: list[np.ndarray]
+    frames: list[np.ndarray]
     names: list[str]
     masks: list[np.ndarray]
     pairs: list[tuple[int, int]]
@@ -99,9 +100,11 @@ class WarpedTruth(Truth):
         self, frames: Sequence[np.ndarray], names: Sequence[str], masks: Sequence[np.ndarray] | None, seed: int
     ) -> None:
         self.images, self.names, self.masks, self.pairs, self.view_from_frame, parts = [], [], [], [], [], []
-        self.frames = [as_frame(_middle(frame).copy()) for frame in frames]
-        for index, (name, frame) in enumerate(zip(names, self.frames, strict=True)):
-            mask = np.ones(frame.shape, bool) if masks is None else _middle(masks[index])
+        self.frames = []
+        for index, (name, whole) in enumerate(zip(names, frames, strict=True)):
+            frame = as_frame(_middle(whole).copy())
+            self.frames.append(frame)
+            mask = np.ones(frame.shape, bool) if masks is None else _middle(as_mask(masks[index], whole))
             points = harris_corners(frame, mask, _POINTS_PER_FRAME).astype(np.float64)
             start, observed = len(self.images), []
             for view in synthetic_views(frame, _VIEWS_PER_FRAME, derive_seed(seed, index), _WARPS):
