@@ -16,12 +16,17 @@ from pointnet_desc.core.geometry import epipolar_errors
 from pointnet_desc.io.folders import list_images, read_posed
 
 
-def embedded_photo(path: Path) -> np.ndarray | None:
-    """The visible-light photograph that a FLIR camera stores beside its thermal frame."""
+def thermal_against_visible(path: Path) -> None:
+    """A FLIR AX8 stores a visible-light photograph, in a black surround, beside its byte-swapped raw plane."""
     with Image.open(path) as image:
         record = b"".join(data[8:] for _, data in image.applist if data.startswith(b"FLIR"))
-    start = record.find(b"\xff\xd8\xff")
-    return None if start < 0 else np.array(Image.open(io.BytesIO(record[start:])).convert("L"))
+    raw, photo = (Image.open(io.BytesIO(record[record.index(start) :])) for start in (b"\x89PNG", b"\xff\xd8\xff"))
+    thermal, visible = np.array(raw, np.uint16).byteswap(), np.array(photo.convert("L"))
+    left, top, width, height = cv2.boundingRect((visible > 30).astype(np.uint8))
+    visible = visible[top : top + height, left : left + width]
+    for size in ((80, 60), (160, 120), (320, 240)):
+        pair = cv2.resize(thermal, size), cv2.resize(visible, size, interpolation=cv2.INTER_AREA)
+        print(f"thermal to visible, at {size}: {pnd.match(*pair).reason or 'answered'}")
 
 
 def main() -> None:
@@ -44,13 +49,7 @@ def main() -> None:
         accepted += not pnd.match(a, b, model).reason
     print(f"unrelated: {accepted} of 200 answered")
 
-    for path in sorted((data / "files" / "thermal").glob("flir-[0-9]*.jpg")):
-        if (photo := embedded_photo(path)) is not None:
-            frame = pnd.read_image(data / "thermal/train/handheld" / f"{path.stem[-2:]}.png")
-            # The photograph's field is wider, by a factor that is not known here, so several are tried.
-            scales = (zoom * len(frame) / len(photo) for zoom in (1, 1.4, 2))
-            photos = [cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for scale in scales]
-            print(f"{path.name}, thermal to visible:", [len(pnd.match(frame, one, model).points0) for one in photos])
+    thermal_against_visible(data / "files" / "thermal" / "flir-ax8.jpg")
 
 
 if __name__ == "__main__":
