@@ -47,9 +47,12 @@ def test_peers_match_with_their_published_weights(data, name):
 
 def test_match_follows_the_gnome_and_not_its_sensor_pattern(data, thermal):
     scene = read_posed(data / "thermal" / "gnome", data / "thermal" / "gnome" / "masks")
-    for index in range(0, 28, 7):
-        result = pnd.match(scene.images[index], scene.images[index + 2], thermal)
-        assert result.reason is None and inside(scene.masks[index], result.points0).mean() > 0.9
+    for a, b in scene.pairs[::10]:
+        result = pnd.match(scene.images[a], scene.images[b], thermal)
+        # The turntable, in the lowest rows, turns with the figurine but is not in its mask.
+        on_scene = inside(scene.masks[a], result.points0) | (result.points0[:, 1] > 420)
+        assert result.reason is None and on_scene.mean() > 0.8
+        assert np.linalg.norm(result.points0 - result.points1, axis=1).min() > 1
 
 
 def test_unrelated_frames_do_not_match(data, thermal):

@@ -55,17 +55,15 @@ def _cells(points: np.ndarray, frame: np.ndarray) -> int:
     return len(np.unique(points // (np.sqrt(frame.size) / _CELLS), axis=0))
 
 
-def _geometry(first: np.ndarray, second: np.ndarray, trusted: np.ndarray, seed: int) -> tuple[str, Fit] | None:
-    """The simpler model that explains the trusted matches, with its inliers among all of them."""
-    plane, epipolar = (fit(first[trusted], second[trusted], seed) for fit in (fit_homography, fit_fundamental))
-    on_lines = trusted.copy()
-    on_lines[trusted] = epipolar.inliers if epipolar else False
+def _geometry(first: np.ndarray, second: np.ndarray, seed: int) -> tuple[str, Fit] | None:
+    """The simpler model that explains the matches."""
+    plane, epipolar = fit_homography(first, second, seed), fit_fundamental(first, second, seed)
     if plane:
-        misses = np.linalg.norm(transform(plane.matrix, first) - second, axis=1)
         # The wider margin is for loosely placed points, which still satisfy the weaker epipolar constraint.
-        if np.sum(misses[trusted] <= 2 * TRANSFER_TOLERANCE) >= _PLANAR * on_lines.sum():
-            return "homography", Fit(plane.matrix, misses <= TRANSFER_TOLERANCE)
-    return ("fundamental", Fit(epipolar.matrix, on_lines)) if epipolar else None
+        near = np.linalg.norm(transform(plane.matrix, first) - second, axis=1) <= 2 * TRANSFER_TOLERANCE
+        if not epipolar or near.sum() >= _PLANAR * epipolar.inliers.sum():
+            return "homography", plane
+    return ("fundamental", epipolar) if epipolar else None
 
 
 def match_images(
@@ -83,11 +81,11 @@ def match_images(
 
     # A match that has not moved is evidence only if the scene has not moved either.
     still = np.linalg.norm(first - second, axis=1) <= _STILL
-    trusted = np.ones_like(still) if still.any() and _unchanged(*frames) else ~still
-    cells = 0
-    if found := _geometry(first, second, trusted, seed):
+    trusted = np.ones_like(still) if 2 * still.sum() > len(still) and _unchanged(*frames) else ~still
+    first, second, cells = first[trusted], second[trusted], 0
+    if found := _geometry(first, second, seed):
         geometry, fit = found
-        evidence = fit.inliers & trusted & (matches.scores > _SURE)
+        evidence = fit.inliers & (matches.scores[trusted] > _SURE)
         cells = min(_cells(first[evidence], frames[0]), _cells(second[evidence], frames[1]))
         if cells >= _LEAST_CELLS:
             return MatchResult(first[fit.inliers], second[fit.inliers], geometry, fit.matrix, len(matches))
