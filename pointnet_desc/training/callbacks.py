@@ -50,6 +50,10 @@ class BudgetBar(Callback):
         self.bar.update(self.bar.total - self.bar.n)
         self.bar.close()
 
+    def on_exception(self, *_: Any) -> None:
+        if hasattr(self, "bar"):  # Left open, it would be drawn again after the error's message.
+            self.bar.close()
+
 
 class KeepGoodWeights(Callback):
     """After each epoch: stop if the network has broken, else log a sheet of patches and save."""
