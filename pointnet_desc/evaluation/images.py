@@ -68,9 +68,7 @@ def extract_all(model: ImageModel, truth: Truth) -> tuple[list[Features], float]
     return features, float(np.median(seconds))
 
 
-def match_pairs(
-    model: ImageModel, truth: Truth, features: list[Features], rolled: bool, seed: int, **options: Any
-) -> list[Outcome]:
+def match_pairs(model: ImageModel, truth: Truth, features: list[Features], rolled: bool, seed: int) -> list[Outcome]:
     """Match and judge every pair. With `rolled`, each pair's second frame is turned by its own random angle."""
     matched = []
     for (a, b), angle in progress(list(zip(truth.pairs, pair_rolls(truth, seed), strict=True)), "matching"):
@@ -80,7 +78,7 @@ def match_pairs(
             turned, turned_from_image = turn(image, angle)
             mask = np.ones(image.shape, bool) if truth.masks is None else truth.masks[b]
             other = model.extract(turned, warp_mask(mask, turned_from_image, turned.shape))
-        first, second = model.match(features[a], other, **options).points(features[a], other)
+        first, second = model.match(features[a], other).points(features[a], other)
         matched.append((a, b, first, transform(np.linalg.inv(turned_from_image), second)))
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:

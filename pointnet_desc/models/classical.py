@@ -10,7 +10,7 @@ from pointnet_desc.patches.sample import around, sample, square_offsets
 
 
 def harris_corners(frame: np.ndarray, mask: np.ndarray | None, count: int) -> np.ndarray:
-    """Sub-pixel points (N, 2), strongest first."""
+    """Whole-pixel points (N, 2), strongest first."""
     smooth = cv2.GaussianBlur(frame, (0, 0), 1)
     smooth = cv2.normalize(smooth, smooth, 0, 1, cv2.NORM_MINMAX)
     allowed = None if mask is None else mask.astype(np.uint8)

@@ -5,6 +5,7 @@ from kornia.feature import LAFDescriptor
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pointnet_desc.core.frames import SMALLEST_SIDE
 from pointnet_desc.models import ModelLike, load_learned
 
 
@@ -14,7 +15,7 @@ class PatchDescriptor(nn.Module):
     def __init__(self, model: ModelLike = "thermal") -> None:
         super().__init__()
         self.network = load_learned(model, "the kornia adapter").build().freeze()
-        self.side = max(16, round(2 * float(self.network.offsets.abs().max())) + 1)
+        self.side = max(SMALLEST_SIDE, round(2 * float(self.network.offsets.abs().max())) + 1)
 
     def _describe(self, patches: Tensor) -> Tensor:
         frames = functional.interpolate(patches, (self.side, self.side), mode="bilinear")

@@ -101,7 +101,7 @@ class Aliked(_Peer):
 class _PatchPeer(_Peer):
     """A network on upright 32x32 patches about Harris corners."""
 
-    radius: float
+    radius, equalised = 20.0, False
 
     def _encode(self, patches: Tensor) -> Tensor:
         return self.network(patches)
@@ -124,7 +124,6 @@ class _PatchPeer(_Peer):
 
 class TFeat(_PatchPeer):
     kind, signature, size = "tfeat", "descr.0.weight", 128
-    radius, equalised = 20.0, False
 
     def _build(self) -> nn.Module:
         network = kornia.feature.TFeat(pretrained=False)
@@ -136,7 +135,6 @@ class ResNet(_PatchPeer):
     """An ImageNet classifier with its top layers removed: ResNet-18 up to its third stage."""
 
     kind, signature, size = "resnet18", "layer4.1.conv2.weight", 1024
-    radius, equalised = 20.0, False
 
     def _build(self) -> nn.Module:
         network = torchvision.models.resnet18()
