@@ -97,10 +97,8 @@ def _run(command: str, options: dict[str, Any]) -> None:
     if command in ("demo", "evaluate"):
         _print_metrics(result, options["out"])
     elif command == "train":
-        print(
-            f"patch pairs from {len(result.scores['held_out'])} held-out frames, after {result.scores['steps']} steps:"
-        )
-        for name in ("before", "after", "sift"):
+        print(f"pairs of patches from held-out data, after {result.scores['steps']} steps:")
+        for name in ("before", "after", "sift" if "sift" in result.scores else "fpfh"):
             print("  {:6}  AP {average_precision:7.2%}  FPR95 {fpr95:7.2%}".format(name, **result.scores[name]))
         print(f"model: {result.model}")
     elif command == "codebook":

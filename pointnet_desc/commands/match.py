@@ -9,7 +9,8 @@ from pointnet_desc.core.errors import InputError
 from pointnet_desc.io.files import claim_outputs, write_bytes
 from pointnet_desc.io.folders import mask_files
 from pointnet_desc.io.images import encode_picture, read_image
-from pointnet_desc.models import ModelLike, load
+from pointnet_desc.models import ModelLike, load_for
+from pointnet_desc.models.base import ImageModel
 from pointnet_desc.report.pictures import draw_matches
 from pointnet_desc.tasks.match import MatchResult, match_images
 
@@ -42,7 +43,7 @@ def match(
         files = mask_files(Path(masks), [Path(a).name, Path(b).name])
         allowed = (files[0], files[1])
 
-    result = match_images(load(model, device), (first, second), allowed, seed)
+    result = match_images(load_for(ImageModel, model, device), (first, second), allowed, seed)
     if picture:
         drawn = draw_matches(first, second, result.points0, result.points1)
         write_bytes(picture, encode_picture(drawn, picture.suffix))

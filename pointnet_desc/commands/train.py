@@ -7,30 +7,25 @@ from typing import Any
 
 import torch
 
+from pointnet_desc.commands import material
 from pointnet_desc.core.chance import derive_seed
-from pointnet_desc.core.errors import InputError, NoAnswer
+from pointnet_desc.core.encoder import Encoder
+from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.hardware import choose_device
-from pointnet_desc.evaluation.images import describe_tracks, patch_pairs
-from pointnet_desc.evaluation.patches import PatchPairs, by_distance
-from pointnet_desc.evaluation.truth import WarpedTruth
 from pointnet_desc.io.configs import write_config
 from pointnet_desc.io.files import claim_outputs, read_text, write_json
-from pointnet_desc.io.folders import ImageFiles, list_images
-from pointnet_desc.models import ModelLike, load_learned, save
-from pointnet_desc.models.base import ImageModel
-from pointnet_desc.models.classical import Sift
-from pointnet_desc.models.learned import LearnedModel
-from pointnet_desc.patches.augment import PatchSettings
-from pointnet_desc.patches.networks import build_network
-from pointnet_desc.training.config import Config, PairSettings, load_config
+from pointnet_desc.io.kinds import kind_of
+from pointnet_desc.models import LEARNED, ModelLike, load, load_learned, save
+from pointnet_desc.models.trained import Trained
+from pointnet_desc.patches import networks as patch_networks
+from pointnet_desc.training.config import Config, ScanConfig, load_config, parse_config
 from pointnet_desc.training.fit import check_checkpoint, fit
-from pointnet_desc.training.frame_pairs import FramePairs
-from pointnet_desc.training.frame_store import FrameStore
 from pointnet_desc.training.module import DescriptorModule
-from pointnet_desc.training.split import split_frames
+from pointnet_desc.voxels import networks as voxel_networks
 
 FILES = MODEL, CONFIG, SCORES, CHECKPOINT = "model.safetensors", "config.yaml", "scores.json", "checkpoint.ckpt"
 _LOGS = "logs"
+_CONFIG_OF_KIND = {"polar": "thermal", "cylinder": "scan"}
 _FINE_TUNING = 0.1  # Of the learning rate: the full rate would undo what the model has learned.
 
 
@@ -38,12 +33,12 @@ _FINE_TUNING = 0.1  # Of the learning rate: the full rate would undo what the mo
 class TrainResult:
     model: Path
     scores: dict[str, Any]
-    """As in scores.json: patch-level scores on held-out frames, `before` and `after`, and of `sift`."""
+    """As in scores.json: patch-level scores on held-out data, `before` and `after`, and of `sift` or `fpfh`."""
 
 
-def _resolve(config: str | Path | None, start: LearnedModel | None, minutes: float | None, steps: int | None) -> Config:
-    default = "cae" if start and start.settings["kind"] == "cae" else "thermal"
-    values = load_config(config or default).model_dump(mode="json")
+def _resolve(config: str | Path | None, start: Trained[Any] | None, minutes: float | None, steps: int | None) -> Config:
+    kind = start.settings["kind"] if start else ""
+    values = load_config(config or _CONFIG_OF_KIND.get(kind, kind)).model_dump(mode="json")
     if start:
         if config and values["network"] != start.settings:
             raise InputError(f"the network of config {config} is not that of the model to start from")
@@ -51,7 +46,7 @@ def _resolve(config: str | Path | None, start: LearnedModel | None, minutes: flo
         values["fit"]["learning_rate"] *= _FINE_TUNING
     if minutes is not None or steps is not None:
         values["fit"] |= {"minutes": minutes, "steps": steps}
-    return Config.parse(values, "the options")
+    return parse_config(values, "the options")
 
 
 def _check_same_run(asked: Config, saved: Config, out: Path) -> None:
@@ -60,17 +55,16 @@ def _check_same_run(asked: Config, saved: Config, out: Path) -> None:
         raise InputError(f"cannot resume {out} with other settings than those in its {CONFIG}")
 
 
-def _split(data: Path) -> tuple[list[Path], list[str], WarpedTruth, PatchPairs]:
-    """The frames to train on; and the names of those held out, with the test that is made of them."""
-    split = split_frames(list_images(data))
-    if not split.training:
-        raise InputError(f"{data}: too little data: training needs two or more frames that show different things")
-    names = [str(path.relative_to(data)) for path in split.held_out]
-    truth = WarpedTruth(ImageFiles(split.held_out), names, None, seed=0)
-    try:
-        return split.training, names, truth, patch_pairs(truth, seed=0)
-    except NoAnswer:
-        raise InputError(f"{data}: too little data: frames such as {names[0]} are too small or too plain") from None
+def _prepare(
+    data: Path, settings: Config, start: Trained[Any] | None, device: torch.device, seed: int
+) -> tuple[Encoder, material.Material]:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(derive_seed(seed))
+        if isinstance(settings, ScanConfig):
+            of_voxels = start.build() if start else voxel_networks.build_network(settings.network)
+            return of_voxels, material.of_scans(data, of_voxels, settings.pairs, device, seed)
+        of_patches = start.build() if start else patch_networks.build_network(settings.network)
+        return of_patches, material.of_frames(data, of_patches, settings.pairs, device)
 
 
 def train(
@@ -86,10 +80,11 @@ def train(
     seed: int = 0,
     overwrite: bool = False,
 ) -> TrainResult:
-    """Train a descriptor on a folder of unlabelled frames. `minutes` and `steps` replace the config's length."""
+    """Train a descriptor on a folder of frames or scans. `minutes` and `steps` replace the config's length."""
     data, out, chosen = Path(data), Path(out), choose_device(device)
     start = load_learned(init, "fine-tuning") if init else None
-    settings = _resolve(config, start, minutes, steps)
+    default = None if start else "thermal" if kind_of(data) == "images" else "scan"
+    settings = _resolve(config or default, start, minutes, steps)
     if resuming := resume and (out / CHECKPOINT).exists():
         check_checkpoint(out / CHECKPOINT)
     if resuming or (resume and (out / CONFIG).exists()):
@@ -100,42 +95,30 @@ def train(
     # A run that was stopped in its first epoch has left nothing to lose.
     claim_outputs([out / name for name in FILES], overwrite or resuming or (resume and not (out / MODEL).exists()))
 
-    paths, names, truth, pairs = _split(data)
+    scores = json.loads(read_text(out / SCORES)) if resuming else {"seed": seed}
+    network, made = _prepare(data, settings, start, chosen, scores["seed"])
 
-    def score(model: ImageModel) -> dict[str, float]:
-        return by_distance(describe_tracks(model, truth), pairs).summary()
+    def current() -> Trained[Any]:
+        return LEARNED[settings.network.kind](settings.network.model_dump(mode="json"), network.state_dict(), chosen)
 
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(derive_seed(seed))
-        network = start.build() if start else build_network(settings.network)
-
-    def current() -> LearnedModel:
-        return LearnedModel(settings.network.model_dump(mode="json"), network.state_dict(), chosen)
-
-    if resuming:
-        scores = json.loads(read_text(out / SCORES))
-        if (scores["training_frames"], scores["held_out"]) != (len(paths), names):
-            raise InputError(f"cannot resume {out}: {data} does not hold the frames that it was trained on")
-    else:
-        scores = {"seed": seed, "training_frames": len(paths), "held_out": names}
-        scores |= {"sift": score(Sift()), "before": score(current())}
+    if not resuming:
+        scores |= {"training_frames": made.count, "held_out": made.held_out}
+        for name, model in {made.baseline: load(made.baseline), "before": current()}.items():
+            scores[name] = made.score(model).summary()
         (out / CHECKPOINT).unlink(missing_ok=True)
         for events in (out / _LOGS).glob("events.out.tfevents.*"):
             events.unlink()
         write_json(out / SCORES, scores)
+    elif (scores["training_frames"], scores["held_out"]) != (made.count, made.held_out):
+        raise InputError(f"cannot resume {out}: {data} does not hold the frames that it was trained on")
     write_config(out / CONFIG, settings.model_dump(mode="json"))
-
-    training = FramePairs(FrameStore(ImageFiles(paths), chosen), network, settings.pairs)
-    # The default augmentation whatever the config, so that runs compare; but no roll that the run is not taught.
-    standard = PairSettings(patches=PatchSettings(roll=settings.pairs.patches.roll))
-    validation = FramePairs(FrameStore(truth.frames, chosen), network, standard)
-    module = DescriptorModule(network, training, validation, settings.fit, scores["seed"])
+    module = DescriptorModule(network, made.training, made.validation, settings.fit, scores["seed"])
 
     def save_model() -> None:
         notes = {"config": settings.model_dump(mode="json"), "steps": module.global_step, "seed": module.seed}
         save(current(), out / MODEL, notes)
 
     fit(module, chosen, out / _LOGS, out / CHECKPOINT, save_model)
-    scores |= {"after": score(current()), "steps": module.global_step, "seconds": module.seconds}
+    scores |= {"after": made.score(current()).summary(), "steps": module.global_step, "seconds": module.seconds}
     write_json(out / SCORES, scores)
     return TrainResult(out / MODEL, scores)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,9 @@ class Encoder(nn.Module):
 
     frequencies: Tensor | None
     """The (D / 2,) steering frequencies, or None where descriptors cannot be steered."""
+    size: int
+    """The length of a descriptor."""
+    suits_bfloat16 = True
 
     def encode(self, samples: Tensor, progress: float) -> Tensor:
         """The codes to train on, when a fraction `progress` of the training is done."""
@@ -24,6 +27,16 @@ class Encoder(nn.Module):
 
     def reconstruction_loss(self, rebuilt: Tensor, samples: Tensor) -> Tensor:
         return nn.functional.mse_loss(rebuilt, samples)
+
+    def freeze(self) -> Self:
+        """Turn into the fastest form for inference, in place. It can no longer be trained or saved."""
+        return self.eval().requires_grad_(False)
+
+    def compute_in(self, dtype: torch.dtype) -> Self:
+        """Cast the weights of a frozen network. Sampling stays in fp32, as coordinates must."""
+        for parameter in self.parameters():
+            parameter.data = parameter.data.to(dtype)
+        return self
 
 
 @dataclass(frozen=True)

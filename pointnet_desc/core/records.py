@@ -10,7 +10,7 @@ import numpy as np
 @dataclass(frozen=True)
 class Features:
     points: np.ndarray
-    """(N, 2) pixels as x, y, strongest first. The centre of the top-left pixel is (0, 0)."""
+    """(N, 2) pixels as x, y, strongest first, the centre of the top-left pixel being (0, 0); or (N, 3) in a cloud."""
     descriptors: np.ndarray
     """(N, D) float32, compared by Euclidean distance."""
     model_id: str = ""
@@ -97,3 +97,29 @@ class PosedImages:
     """Boolean, true where the scene is."""
     pairs: Sequence[tuple[int, int]] | None = None
     """Views that are known to overlap."""
+
+
+@dataclass(frozen=True)
+class DepthSequence:
+    """Consecutive frames of one depth camera."""
+
+    name: str
+    matrix: np.ndarray
+    """(3, 3) intrinsics."""
+    world_from_camera: np.ndarray
+    """(F, 4, 4), in metres."""
+    depths: Sequence[np.ndarray]
+    """Metres along the camera's axis, and 0 where there is no reading. They may be read on demand."""
+
+
+@dataclass(frozen=True)
+class MatchedScans:
+    """Scans of one scene, and the places that pairs of them both show."""
+
+    clouds: Sequence[np.ndarray]
+    """(N, 3) each, in its own camera's axes."""
+    world_from_cloud: np.ndarray
+    """(S, 4, 4)"""
+    matches: dict[tuple[int, int], np.ndarray]
+    """(M, 3) points in the world, for each pair of scans that overlaps."""
+    voxel_size: float

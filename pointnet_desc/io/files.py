@@ -8,6 +8,8 @@ import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pointnet_desc.core.errors import InputError
 
 
@@ -23,6 +25,19 @@ def read_text(path: Path) -> str:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text") from None
+
+
+def read_rows(path: Path) -> list[list[str]]:
+    """The words of each line that is neither empty nor a comment."""
+    return [words for line in read_text(path).splitlines() if (words := line.partition("#")[0].split())]
+
+
+def read_numbers(path: Path) -> np.ndarray:
+    """A table (rows, columns) of numbers that white space parts."""
+    try:
+        return np.array(read_rows(path), float, ndmin=2)
+    except ValueError:
+        raise InputError(f"{path}: expected rows of numbers, all of one length") from None
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -52,15 +52,23 @@ def image_root(folder: Path) -> Path:
     return folder / "images" if is_posed(folder) and (folder / "images").is_dir() else folder
 
 
+def find_files(root: Path, pattern: str = "*") -> list[Path]:
+    """The files at any depth, in name order, less hidden ones."""
+    _require_folder(root)
+    return [
+        path
+        for path in sorted(root.rglob(pattern))
+        if not path.is_dir() and not any(part.startswith(".") for part in path.relative_to(root).parts)
+    ]
+
+
 def list_images(folder: Path) -> list[Path]:
     """The images at any depth, in name order, less hidden files and what lies in a folder named `masks`."""
     root = image_root(folder)
     paths = [
         path
-        for path in sorted(root.rglob("*"))
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and not path.is_dir()
-        and not any(part.startswith(".") or part == "masks" for part in path.relative_to(root).parts)
+        for path in find_files(root)
+        if path.suffix.lower() in IMAGE_SUFFIXES and "masks" not in path.relative_to(root).parts
     ]
     empty = {path for path in paths if path.is_file() and not path.stat().st_size}
     if len(empty) == len(paths):

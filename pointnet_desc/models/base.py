@@ -19,7 +19,18 @@ from pointnet_desc.core.search import coherent, mutual_nearest
 MAX_POINTS = 2048
 
 
+def as_points(points: ArrayLike, dimensions: int) -> np.ndarray:
+    positions = np.array(points, np.float64)
+    if positions.ndim != 2 or positions.shape[1] != dimensions or not np.isfinite(positions).all():
+        raise InputError(f"points must be finite and of shape (N, {dimensions}), not {positions.shape}")
+    return positions
+
+
 class Model(ABC):
+    takes: str
+    """What it describes, in words."""
+    size: int
+    """The length of a descriptor."""
     ratio = 0.95
     """The default limit on the ratio of the nearest to the second-nearest distance."""
     coherence = True
@@ -95,8 +106,7 @@ class Model(ABC):
 class ImageModel(Model):
     """Checks images, masks and points at the door, so that each descriptor holds its own method alone."""
 
-    size: int
-    """The length of a descriptor."""
+    takes = "images"
 
     @abstractmethod
     def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -119,7 +129,5 @@ class ImageModel(Model):
 
     def describe(self, image: ArrayLike, points: ArrayLike, /) -> np.ndarray:
         """Descriptors (N, D) at pixels (N, 2). Where `extract` estimates an angle or a size, this fixes it."""
-        frame, positions = as_frame(image), np.array(points, np.float32)
-        if positions.ndim != 2 or positions.shape[1] != 2 or not np.isfinite(positions).all():
-            raise InputError(f"points must be finite and of shape (N, 2), not {positions.shape}")
+        frame, positions = as_frame(image), as_points(points, 2).astype(np.float32)
         return self._describe(frame, positions) if len(positions) else np.empty((0, self.size), np.float32)

@@ -1,15 +1,13 @@
 """A trained patch network as a model."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from pointnet_desc.core.errors import InputError
-from pointnet_desc.core.hardware import denormals_flushed, gains_by_bfloat16
+from pointnet_desc.core.hardware import denormals_flushed
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.trained import Trained
 from pointnet_desc.patches.detect import DETECTORS
 from pointnet_desc.patches.network import PatchNetwork
 from pointnet_desc.patches.networks import NetworkSettings, build_network
@@ -22,28 +20,10 @@ class _Encoder(Settings):
     network: NetworkSettings
 
 
-class LearnedModel(ImageModel):
-    def __init__(
-        self, settings: dict[str, Any], weights: dict[str, Tensor], device: torch.device, precision: str = "auto"
-    ) -> None:
-        super().__init__(settings, {name: tensor.detach().cpu().clone() for name, tensor in weights.items()})
-        self.network_settings = _Encoder.parse({"network": settings}, "the model's settings").network
-        self.device = device
-        network = self.build().freeze()
-        self.frequencies, self.size = network.frequencies, network.size
-        suits = network.suits_bfloat16 and gains_by_bfloat16(device)
-        in_bfloat16 = suits if precision == "auto" else precision == "bf16"
-        self.network = network.to(device).compute_in(torch.bfloat16 if in_bfloat16 else torch.float32)
-
-    def build(self) -> PatchNetwork:
-        """A fresh fp32 copy of the network on the CPU, which can be trained."""
-        with torch.random.fork_rng(devices=[]):  # Loading a model leaves the caller's random numbers alone.
-            network = build_network(self.network_settings)
-        try:
-            network.load_state_dict(self.weights)
-        except RuntimeError:
-            raise InputError("the weights do not fit the network that their settings describe") from None
-        return network
+class LearnedModel(Trained[PatchNetwork], ImageModel):
+    def _untrained(self) -> PatchNetwork:
+        self.network_settings = _Encoder.parse({"network": self.settings}, "the model's settings").network
+        return build_network(self.network_settings)
 
     def _pyramid(self, frame: np.ndarray) -> list[Tensor]:
         return self.network.prepare(torch.from_numpy(frame).to(self.device)[None, None])

@@ -1,8 +1,5 @@
 """The shape that every patch network shares."""
 
-from typing import Self
-
-import torch
 from torch import Tensor
 
 from pointnet_desc.core.encoder import Encoder
@@ -14,9 +11,6 @@ class PatchNetwork(Encoder):
 
     offsets: Tensor
     """(h, w, 2) where a patch's values lie about its point, in pixels."""
-    size: int
-    """The length of a descriptor."""
-    suits_bfloat16 = True
 
     def prepare(self, frames: Tensor) -> list[Tensor]:
         """Frames (B, 1, H, W) in any units to the pyramid that patches are read from."""
@@ -29,16 +23,6 @@ class PatchNetwork(Encoder):
     def normalised(self, pyramid: list[Tensor]) -> Tensor:
         """The normalised frames on which points are picked."""
         raise NotImplementedError
-
-    def freeze(self) -> Self:
-        """Turn into the fastest form for inference, in place. It can no longer be trained or saved."""
-        return self.eval().requires_grad_(False)
-
-    def compute_in(self, dtype: torch.dtype) -> Self:
-        """Cast the weights of a frozen network. Sampling stays in fp32, as pixel coordinates must."""
-        for parameter in self.parameters():
-            parameter.data = parameter.data.to(dtype)
-        return self
 
     def describe(self, pyramid: list[Tensor], points: Tensor) -> Tensor:
         """Descriptors (B N, D) for points (B, N, 2)."""

@@ -10,10 +10,11 @@ from itertools import groupby
 from typing import Literal, Self
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pointnet_desc.core.rings import LayerSettings, RingConvolution, weight_matrix
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.core.steering import steer
 from pointnet_desc.patches.filters import halve
@@ -22,15 +23,6 @@ from pointnet_desc.patches.prepare import normalise
 from pointnet_desc.patches.sample import polar_offsets, sample
 
 _LAST_OCTAVE = 3  # The smallest frame that is accepted still has two pixels a side there.
-
-
-class LayerSettings(Settings):
-    """One convolution. Pairs are (rings, sectors); `padding` is in rings, since sectors wrap."""
-
-    channels: PositiveInt
-    kernel: tuple[PositiveInt, PositiveInt]
-    stride: tuple[PositiveInt, PositiveInt] = (1, 1)
-    padding: NonNegativeInt = 0
 
 
 class PolarSettings(Settings):
@@ -60,38 +52,6 @@ class PolarSettings(Settings):
         return self
 
 
-def _matrix(rows: int, columns: int) -> nn.Parameter:
-    """Every weight here is a matrix, which is what the Muon optimiser takes."""
-    return nn.Parameter(torch.randn(rows, columns) / math.sqrt(columns))
-
-
-class RingConvolution(nn.Module):
-    """A convolution that wraps around the sectors, on channels-last tensors (N, rings, sectors, C)."""
-
-    def __init__(self, inputs: int, layer: LayerSettings, activated: bool = True) -> None:
-        super().__init__()
-        self.layer, self.activated = layer, activated
-        self.weight = _matrix(layer.channels, math.prod(layer.kernel) * inputs)
-        self.norm = nn.BatchNorm2d(layer.channels, affine=False) if activated else None
-        self.bias: nn.Parameter | None = None
-
-    def forward(self, x: Tensor) -> Tensor:
-        layer = self.layer
-        if (wrap := layer.kernel[1] - layer.stride[1]) > 0:
-            x = torch.cat([x, x[:, :, :wrap]], 2)
-        weight = self.weight.unflatten(1, (*layer.kernel, -1)).permute(0, 3, 1, 2)
-        x = functional.conv2d(x.permute(0, 3, 1, 2), weight, self.bias, layer.stride, (layer.padding, 0))
-        if self.norm is not None:
-            x = self.norm(x)
-        return (x.relu_() if self.activated else x).permute(0, 2, 3, 1)
-
-    def fold_norm(self) -> None:
-        if self.norm is not None and self.norm.running_var is not None and self.norm.running_mean is not None:
-            gain = (self.norm.running_var + self.norm.eps).rsqrt()
-            self.weight.mul_(gain[:, None])
-            self.bias, self.norm = nn.Parameter(-self.norm.running_mean * gain, requires_grad=False), None
-
-
 class PolarNetwork(PatchNetwork):
     frequencies: Tensor
 
@@ -109,11 +69,11 @@ class PolarNetwork(PatchNetwork):
         self.layers = nn.ModuleList(RingConvolution(*pair) for pair in zip(channels, settings.layers, strict=False))
         self.rings, self.sectors = settings.feature_shape()
         self.size = 2 * len(frequencies)
-        self.head = _matrix(self.size, self.rings * channels[-1])
+        self.head = weight_matrix(self.size, self.rings * channels[-1])
         self.frozen_head: nn.Parameter | None = None
 
         self.seed_shape = (settings.rings // 4, settings.sectors // 4, 32)
-        self.expand = _matrix(math.prod(self.seed_shape), self.size)
+        self.expand = weight_matrix(math.prod(self.seed_shape), self.size)
         self.decoder = nn.Sequential(
             RingConvolution(32, LayerSettings(channels=64, kernel=(3, 3), padding=1)),
             RingConvolution(64, LayerSettings(channels=16, kernel=(3, 3), padding=1), activated=False),

@@ -1,14 +1,16 @@
 """A training run's settings. docs/training.md describes each key."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.io.configs import read_config
+from pointnet_desc.patches import networks as patch_networks
 from pointnet_desc.patches.augment import PatchSettings, ViewSettings
-from pointnet_desc.patches.networks import NetworkSettings
+from pointnet_desc.voxels import networks as voxel_networks
+from pointnet_desc.voxels.augment import GridSettings
 
 
 class FitSettings(Settings):
@@ -21,6 +23,7 @@ class FitSettings(Settings):
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat = 0
     contrastive_weight: NonNegativeFloat
+    contrastive_loss: Literal["info_nce", "margin"] = "info_nce"
     contrastive_scale: PositiveFloat = 20
     reconstruction_weight: NonNegativeFloat
     reconstruction_share: float = Field(default=1, gt=0, le=1)
@@ -50,8 +53,31 @@ class PairSettings(Settings):
     patches: PatchSettings = PatchSettings()
 
 
-class Config(Settings):
-    network: NetworkSettings
+class ScanPairSettings(Settings):
+    """How matches are mined from scans, and how a batch is made of them."""
+
+    voxel_size: PositiveFloat | None = None
+    fused: tuple[PositiveInt, PositiveInt] = (1, 10)
+    baseline: NonNegativeFloat = 0
+    scans: PositiveInt = 300
+    generated_scenes: NonNegativeInt = 30
+    generated_share: float = Field(default=0.5, ge=0, le=1)
+    overlaps: PositiveInt = 4
+    points: int = Field(default=128, ge=1, le=4096)
+    prefer_relief: bool = True
+    slack: float = Field(default=0.7, ge=0, le=4)
+    separation: PositiveFloat = 2.5
+    grids: GridSettings = GridSettings()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.fused[0] > self.fused[1]:
+            raise ValueError("fused must be the fewest frames, then the most")
+        return self
+
+
+class FrameConfig(Settings):
+    network: patch_networks.NetworkSettings
     pairs: PairSettings = PairSettings()
     fit: FitSettings
 
@@ -62,5 +88,28 @@ class Config(Settings):
         return self
 
 
+class ScanConfig(Settings):
+    network: voxel_networks.NetworkSettings
+    pairs: ScanPairSettings = ScanPairSettings()
+    fit: FitSettings
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.fit.reconstruction_weight:
+            raise ValueError("a voxel network has no decoder, so reconstruction_weight must be 0")
+        if self.network.kind != "cylinder" and (self.fit.optimizer == "muon" or self.fit.adversarial_step):
+            raise ValueError("the muon optimizer and adversarial_step need the cylinder network")
+        return self
+
+
+Config = FrameConfig | ScanConfig
+
+
+def parse_config(values: dict[str, Any], source: str) -> Config:
+    network = values.get("network")
+    of_scans = isinstance(network, dict) and network.get("kind") in voxel_networks.KINDS
+    return ScanConfig.parse(values, source) if of_scans else FrameConfig.parse(values, source)
+
+
 def load_config(name_or_path: str | Path) -> Config:
-    return Config.parse(read_config(name_or_path), f"config {name_or_path}")
+    return parse_config(read_config(name_or_path), f"config {name_or_path}")

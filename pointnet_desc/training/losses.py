@@ -1,4 +1,4 @@
-"""The contrastive loss, and the warps that make it worse."""
+"""The contrastive losses, and the warps that make them worse."""
 
 import math
 
@@ -38,6 +38,14 @@ def info_nce(scores: Tensor, pairs: Pairs, scale: float) -> Tensor:
     pooled = rows.logsumexp(0) - math.log(len(rows))
     by_row, by_column, by_batch = (functional.softplus(rivals - true) for rivals in (rows, columns, pooled))
     return _mean_over_usable((by_row + by_column) / 4 + by_batch / 2, pairs)
+
+
+def margin_loss(scores: Tensor, pairs: Pairs) -> Tensor:
+    """Hadsell's contrastive loss with a margin of 1, on each true pair and one random false pair for it."""
+    squares = (2 - 2 * scores).clamp(min=1e-8)
+    chosen = (torch.rand_like(scores) + pairs.negatives).argmax(1, keepdim=True)
+    shortfall = (1 - squares.gather(1, chosen).sqrt()).relu() * pairs.negatives.gather(1, chosen)
+    return _mean_over_usable(squares.diagonal() + shortfall[:, 0].square(), pairs) / 4
 
 
 def accuracy(scores: Tensor, pairs: Pairs) -> Tensor:

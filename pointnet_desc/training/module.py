@@ -50,7 +50,10 @@ class DescriptorModule(lightning.LightningModule):
         terms, total = {}, codes.new_zeros(())
         if settings.contrastive_weight:
             scores = losses.pair_scores(self.network, codes, pairs)
-            terms["contrastive"] = losses.info_nce(scores, pairs, settings.contrastive_scale)
+            if settings.contrastive_loss == "margin":
+                terms["contrastive"] = losses.margin_loss(scores, pairs)
+            else:
+                terms["contrastive"] = losses.info_nce(scores, pairs, settings.contrastive_scale)
             total = total + settings.contrastive_weight * terms["contrastive"]
         if settings.reconstruction_weight:
             every = round(1 / settings.reconstruction_share)
@@ -74,8 +77,9 @@ class DescriptorModule(lightning.LightningModule):
 
     def validation_step(self, batch: int, batch_index: int) -> None:
         pairs = self.validation_pairs.draw(batch, self.device)
+        samples = pairs.render(pairs.warps)
         with self.mixed_precision():
-            codes = self.network(pairs.render(pairs.warps))
+            codes = self.network(samples)
         scores = losses.pair_scores(self.network, codes, pairs)
         true, false = scores.diagonal()[pairs.usable], scores[pairs.negatives & pairs.usable[:, None]]
         if not len(true) or not len(false):

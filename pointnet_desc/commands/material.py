@@ -1,0 +1,96 @@
+"""What `train` makes of a folder: the data to learn from, and a test on what is held out."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pointnet_desc.core.chance import derive_seed
+from pointnet_desc.core.encoder import PairSource
+from pointnet_desc.core.errors import InputError, NoAnswer
+from pointnet_desc.core.progress import progress
+from pointnet_desc.core.records import MatchedScans
+from pointnet_desc.evaluation.images import describe_tracks, patch_pairs
+from pointnet_desc.evaluation.keypoints import draw_test, score_keypoints
+from pointnet_desc.evaluation.patches import Scored, by_distance
+from pointnet_desc.evaluation.truth import WarpedTruth
+from pointnet_desc.io.folders import ImageFiles, list_images
+from pointnet_desc.patches.augment import PatchSettings
+from pointnet_desc.patches.network import PatchNetwork
+from pointnet_desc.training.config import PairSettings, ScanPairSettings
+from pointnet_desc.training.frame_pairs import FramePairs
+from pointnet_desc.training.frame_store import FrameStore
+from pointnet_desc.training.scan_pairs import ScanPairs
+from pointnet_desc.training.scan_scenes import generated_scene
+from pointnet_desc.training.scan_split import split_scans
+from pointnet_desc.training.scan_store import Overlap, find_overlaps
+from pointnet_desc.training.split import split_frames
+from pointnet_desc.voxels.network import VoxelNetwork
+
+_TEST_MATCHES = 3000
+
+
+@dataclass(frozen=True)
+class Material:
+    count: int
+    """Of the frames or clouds that are trained on."""
+    held_out: list[str]
+    baseline: str
+    """The classical model to compare with."""
+    score: Callable[[Any], Scored]
+    """Scores a model on what is held out."""
+    training: PairSource
+    validation: PairSource
+
+
+def of_frames(data: Path, network: PatchNetwork, settings: PairSettings, device: torch.device) -> Material:
+    split = split_frames(list_images(data))
+    if not split.training:
+        raise InputError(f"{data}: too little data: training needs two or more frames that show different things")
+    names = [str(path.relative_to(data)) for path in split.held_out]
+    truth = WarpedTruth(ImageFiles(split.held_out), names, None, seed=0)
+    try:
+        pairs = patch_pairs(truth, seed=0)
+    except NoAnswer:
+        raise InputError(f"{data}: too little data: frames such as {names[0]} are too small or too plain") from None
+    # The default augmentation whatever the config, so that runs compare; but no roll that the run is not taught.
+    standard = PairSettings(patches=PatchSettings(roll=settings.patches.roll))
+    return Material(
+        len(split.training),
+        names,
+        "sift",
+        lambda model: by_distance(describe_tracks(model, truth), pairs),
+        FramePairs(FrameStore(ImageFiles(split.training), device), network, settings),
+        FramePairs(FrameStore(truth.frames, device), network, standard),
+    )
+
+
+def of_scans(
+    data: Path, network: VoxelNetwork, settings: ScanPairSettings, device: torch.device, seed: int
+) -> Material:
+    split, random = split_scans(data, network.finest, settings, seed), np.random.default_rng(derive_seed(seed, 1))
+
+    def store(scenes: Iterator[tuple[int, MatchedScans]]) -> list[Overlap]:
+        parts = (find_overlaps(scene, source, network, settings.slack, random, device) for source, scene in scenes)
+        return [overlap for part in parts for overlap in part]
+
+    recorded = store(split.training)
+    if not recorded:
+        apart = f" from cameras {settings.baseline:g} m apart" if settings.baseline else ""
+        raise InputError(f"{data}: too little data: no two of its scans show one place{apart}")
+    count = settings.generated_scenes if settings.generated_share else 0
+    made = (generated_scene(network.finest, settings, random) for _ in progress(range(count), "generating scenes"))
+    generated = store((-1 - index, scene) for index, scene in enumerate(made))
+    tests = [draw_test(scene, _TEST_MATCHES // len(split.held_out), 0) for scene in split.held_out]
+    return Material(
+        split.count,
+        split.names,
+        "fpfh",
+        lambda model: score_keypoints(model, tests),
+        ScanPairs(recorded, generated, network, settings),
+        ScanPairs(store(enumerate(split.held_out)), [], network, settings),
+    )

@@ -1,0 +1,41 @@
+"""What every model with a network of ours shares: its weights, its device and its precision."""
+
+from abc import abstractmethod
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from pointnet_desc.core.encoder import Encoder
+from pointnet_desc.core.errors import InputError
+from pointnet_desc.core.hardware import gains_by_bfloat16
+from pointnet_desc.models.base import Model
+
+Network = TypeVar("Network", bound=Encoder)
+
+
+class Trained(Model, Generic[Network]):
+    def __init__(
+        self, settings: dict[str, Any], weights: dict[str, Tensor], device: torch.device, precision: str = "auto"
+    ) -> None:
+        super().__init__(settings, {name: tensor.detach().cpu().clone() for name, tensor in weights.items()})
+        self.device = device
+        network = self.build().freeze()
+        self.frequencies, self.size = network.frequencies, network.size
+        suits = network.suits_bfloat16 and gains_by_bfloat16(device)
+        in_bfloat16 = suits if precision == "auto" else precision == "bf16"
+        self.network = network.to(device).compute_in(torch.bfloat16 if in_bfloat16 else torch.float32)
+
+    @abstractmethod
+    def _untrained(self) -> Network:
+        """The network that the settings describe."""
+
+    def build(self) -> Network:
+        """A fresh fp32 copy of the network on the CPU, which can be trained."""
+        with torch.random.fork_rng(devices=[]):  # Loading a model leaves the caller's random numbers alone.
+            network = self._untrained()
+        try:
+            network.load_state_dict(self.weights)
+        except RuntimeError:
+            raise InputError("the weights do not fit the network that their settings describe") from None
+        return network

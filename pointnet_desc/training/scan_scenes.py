@@ -1,0 +1,55 @@
+"""Matched scans to train on: from depth sequences, from unposed clouds, and from generated scenes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from pointnet_desc.core.records import DepthSequence, MatchedScans
+from pointnet_desc.pipeline.mining import ROOM_VOXEL, Frame, cut_windows, mine_cloud, mine_depth
+from pointnet_desc.synthetic.rooms import generate_scans
+from pointnet_desc.training.config import ScanPairSettings
+from pointnet_desc.voxels.thin import natural_size, thin
+
+_SIZE_RANGE = 1.35  # Either way from the natural voxel size: a pair's size suits neither of its clouds exactly.
+_VIEWS_A_CLOUD = 6
+_MOST_POINTS = 150_000
+_OBJECT_SHARE = 0.12
+
+
+def _voxel_size(clouds: Sequence[np.ndarray], settings: ScanPairSettings, random: Generator) -> float:
+    if settings.voxel_size:
+        return settings.voxel_size
+    sizes = [natural_size(clouds[index].astype(np.float64)) for index in random.integers(len(clouds), size=3)]
+    return float(np.median(sizes) * _SIZE_RANGE ** random.uniform(-1, 1))
+
+
+def depth_scenes(
+    sequence: DepthSequence, frames: Sequence[int], finest: float, settings: ScanPairSettings, random: Generator
+) -> Iterator[MatchedScans]:
+    """Without end: each time, the `frames` are cut into other scans, at another voxel size."""
+    spacing, loaded = 0.4 * finest * (settings.voxel_size or ROOM_VOXEL), {}
+    while True:
+        windows = cut_windows(frames, settings.fused, random)
+        loaded = {index: loaded.get(index) or Frame(sequence, index, spacing) for window in windows for index in window}
+        scene = mine_depth([[loaded[index] for index in window] for window in windows], 0, settings.baseline, random)
+        yield replace(scene, voxel_size=_voxel_size(scene.clouds, settings, random)) if scene.matches else scene
+
+
+def cloud_scenes(
+    cloud: np.ndarray, finest: float, settings: ScanPairSettings, random: Generator
+) -> Iterator[MatchedScans]:
+    """Without end: each time, other views of the cloud, at another voxel size."""
+    if len(cloud) > _MOST_POINTS:
+        cloud = thin(cloud, 0.3 * finest * (settings.voxel_size or natural_size(cloud)))[0]
+    while True:
+        yield mine_cloud(cloud, _voxel_size([cloud], settings, random), _VIEWS_A_CLOUD, random)
+
+
+def generated_scene(finest: float, settings: ScanPairSettings, random: Generator) -> MatchedScans:
+    fused = math.ceil(settings.fused[0] / 2), math.ceil(settings.fused[1] / 2)  # Its camera takes long strides.
+    count, width = round(14 * np.mean(fused)), min(320, round(160 / finest))
+    sequence = generate_scans(int(random.integers(2**32)), count, width, random.random() < _OBJECT_SHARE)
+    return next(depth_scenes(sequence, range(count), finest, settings.model_copy(update={"fused": fused}), random))

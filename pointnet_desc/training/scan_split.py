@@ -1,0 +1,84 @@
+"""Which scans are held out: the end of each depth sequence, or the last clouds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from pointnet_desc.core.chance import derive_seed
+from pointnet_desc.core.errors import InputError
+from pointnet_desc.core.progress import progress
+from pointnet_desc.core.records import MatchedScans
+from pointnet_desc.io.clouds import list_clouds, read_cloud
+from pointnet_desc.io.depth import read_sequences
+from pointnet_desc.pipeline.mining import key_frames
+from pointnet_desc.training.config import ScanPairSettings
+from pointnet_desc.training.scan_scenes import cloud_scenes, depth_scenes
+
+_SHARE = 0.1
+_MOST_HELD_OUT = 4  # Sequences or clouds.
+_HELD_FRAMES = (4, 24)  # The fewest and the most, of one sequence.
+_MOST_ROUNDS = 32
+_LEAST_POINTS = 500
+Scenes = Callable[[ScanPairSettings, Generator], Iterator[MatchedScans]]
+
+
+@dataclass(frozen=True)
+class ScanSplit:
+    count: int
+    """Of the frames or clouds that are trained on."""
+    training: Iterator[tuple[int, MatchedScans]]
+    """Each scene with the number of its source. They are made on demand."""
+    held_out: list[MatchedScans]
+    names: list[str]
+
+
+def _cloud_scenes(path: Path, finest: float, settings: ScanPairSettings, random: Generator) -> Iterator[MatchedScans]:
+    if len(cloud := read_cloud(path)) < _LEAST_POINTS:
+        raise InputError(f"{path}: too little data: it has {len(cloud)} points, and training needs {_LEAST_POINTS}")
+    return cloud_scenes(cloud, finest, settings, random)
+
+
+def _rounds(
+    sources: list[tuple[Scenes, int]], settings: ScanPairSettings, random: Generator
+) -> Iterator[tuple[int, MatchedScans]]:
+    """Each source in turn gives scenes until it has its share of the scans, so that one at a time is in memory."""
+    total = sum(size for _, size in sources)
+    for index in progress(random.permutation(len(sources))[: settings.scans].tolist(), "mining"):
+        (source, size), made = sources[index], 0
+        for _, scene in zip(range(_MOST_ROUNDS), source(settings, random), strict=False):
+            yield index, scene
+            made += len(scene.clouds)
+            if made >= settings.scans * size / total or not scene.matches:
+                break
+
+
+def split_scans(data: Path, finest: float, settings: ScanPairSettings, seed: int) -> ScanSplit:
+    training: list[tuple[Scenes, int]] = []
+    held: dict[str, Scenes] = {}
+    if sequences := read_sequences(data):
+        for sequence in sequences:
+            frames = key_frames(sequence)
+            tail = int(np.clip(_SHARE * len(frames), *_HELD_FRAMES))
+            if len(frames) >= 2 * tail and len(held) < _MOST_HELD_OUT:
+                name = f"{sequence.name}, from frame {frames[-tail]}"
+                frames, held[name] = frames[:-tail], partial(depth_scenes, sequence, frames[-tail:], finest)
+            training.append((partial(depth_scenes, sequence, frames, finest), len(frames)))
+        lack = f"a depth sequence in which the camera moves through {2 * _HELD_FRAMES[0]} or more overlapping frames"
+    else:
+        paths = list_clouds(data)
+        count = max(0, len(paths) - int(np.clip(_SHARE * len(paths), 1, _MOST_HELD_OUT)))
+        training = [(partial(_cloud_scenes, path, finest), 1) for path in paths[:count]]
+        held = {str(path.relative_to(data)): partial(_cloud_scenes, path, finest) for path in paths[count:]}
+        lack = "posed depth frames, or two or more clouds"
+    # Neighbouring frames are too close for the published baseline, and a test that follows the seed would not compare.
+    relaxed = settings.model_copy(update={"baseline": 0})
+    scenes = {name: next(source(relaxed, np.random.default_rng(0))) for name, source in held.items()}
+    scenes = {name: scene for name, scene in scenes.items() if scene.matches}
+    if not training or not scenes:
+        raise InputError(f"{data}: too little data: training needs {lack}")
+    rounds = _rounds(training, settings, np.random.default_rng(derive_seed(seed)))
+    return ScanSplit(sum(size for _, size in training), rounds, list(scenes.values()), list(scenes))

@@ -1,0 +1,87 @@
+"""3DMatch (Zeng et al., CVPR 2017) and its deeper variant: 3D convolutions on a truncated distance function."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pointnet_desc.core.settings import Settings
+from pointnet_desc.voxels.neighbours import groups, in_order
+from pointnet_desc.voxels.network import Level, VoxelNetwork
+from pointnet_desc.voxels.surface import Surface
+from pointnet_desc.voxels.thin import thin
+
+SIDE = 30
+CELLS_A_VOXEL = 5
+"""At a room's voxel size of 5 cm, a cell is the published 1 cm, and distances are truncated at one voxel."""
+_REACH = CELLS_A_VOXEL - 1  # Cells along one axis. Any further, and the function is zero.
+_POOL = None
+# (channels, stride) of each unpadded 3x3x3 convolution. Both leave one cell.
+_LAYERS = {
+    "3dmatch": [(64, 1), (64, 1), _POOL, (128, 1), (128, 1), (256, 1), (256, 1), (512, 1), (512, 1)],
+    "3dmatch-deep": [(64, 1)] * 3 + [(128, 1)] * 3 + [(128, 1), (256, 1), (256, 2), (256, 1), (512, 1), (512, 1)],
+}
+
+
+class CubeSettings(Settings):
+    kind: Literal["3dmatch", "3dmatch-deep"]
+    width: float = Field(default=1, ge=1 / 64, le=2)
+    """A factor on every convolution's channels. The descriptor keeps its 512 numbers."""
+
+
+def truncated_distances(occupied: Tensor) -> Tensor:
+    """The TDF (K, 30, 30, 30) of occupancy grids with a margin of four cells. Squared distances add axis by axis."""
+    limit = CELLS_A_VOXEL**2
+    squares = (~occupied).to(torch.uint8) * limit
+    for axis in (1, 2, 3):
+        shifted = [squares.narrow(axis, start, SIDE) for start in range(2 * _REACH + 1)]
+        squares = shifted[_REACH]
+        for gap in range(1, _REACH + 1):
+            squares = torch.minimum(squares, torch.minimum(shifted[_REACH - gap], shifted[_REACH + gap]) + gap**2)
+    return 1 - squares.float().sqrt() / CELLS_A_VOXEL
+
+
+class CubeNetwork(VoxelNetwork):
+    finest = 1 / CELLS_A_VOXEL
+    cpu_batch = 64
+    size = 512
+
+    def __init__(self, settings: CubeSettings) -> None:
+        super().__init__()
+        self.layers, inputs = nn.Sequential(), 1
+        for layer in _LAYERS[settings.kind]:
+            if layer is _POOL:
+                self.layers.append(nn.MaxPool3d(2))
+                continue
+            convolution = nn.Conv3d(inputs, max(1, round(layer[0] * settings.width)), 3, layer[1])
+            nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
+            nn.init.zeros_(convolution.bias)
+            self.layers.extend([convolution, nn.ReLU(inplace=True)])
+            inputs = convolution.out_channels
+        self.head = nn.Linear(inputs, self.size)
+        nn.init.normal_(self.head.weight, std=1 / math.sqrt(inputs * self.size))  # Distances start near the margin.
+
+    def prepare(self, surface: Surface) -> list[Level]:
+        points = surface.to_voxels(thin(surface.cloud, 0.75 * self.finest * surface.voxel_size)[0])
+        return [Level(points, torch.ones_like(points[:, 0]))]
+
+    def axes(self, levels: list[Level], centres: Tensor) -> Tensor:
+        return torch.eye(3, device=centres.device).expand(len(centres), 3, 3)
+
+    def read(self, levels: list[Level], centres: Tensor, axes: Tensor) -> Tensor:
+        side, parts = SIDE + 2 * _REACH, []
+        radius = math.sqrt(3) * SIDE / 2 / CELLS_A_VOXEL + 1
+        for group in groups(levels[0].points, centres.detach(), radius):
+            owners, _, local = group.within(radius, CELLS_A_VOXEL * axes.detach()[group.rows])
+            x, y, z = ((values + side / 2 + 1).clamp(0, side + 1).long() for values in local)  # Ends catch the rest.
+            occupied = torch.zeros(len(group.rows), *3 * [side + 2], dtype=torch.bool, device=centres.device)
+            occupied[owners, z, y, x] = True
+            parts.append((group.rows, occupied[:, 1:-1, 1:-1, 1:-1]))
+        return truncated_distances(in_order(parts))[:, None]
+
+    def forward(self, grids: Tensor) -> Tensor:
+        x = self.layers(grids.permute(0, 2, 3, 4, 1).contiguous().permute(0, 4, 1, 2, 3))
+        return self.head(x.flatten(1)).float()
