@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import pointnet_desc as pnd
-from pointnet_desc.commands.evaluate import read_truth
+from pointnet_desc.commands.evaluate_images import read_truth
 from pointnet_desc.evaluation.images import describe_tracks, patch_pairs
 from pointnet_desc.evaluation.patches import by_distance
 from pointnet_desc.io.configs import write_config

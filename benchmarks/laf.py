@@ -11,7 +11,7 @@ import torch
 from kornia.feature import LAFDescriptor, SIFTDescriptor, laf_from_center_scale_ori
 
 import pointnet_desc as pnd
-from pointnet_desc.commands.evaluate import read_truth
+from pointnet_desc.commands.evaluate_images import read_truth
 from pointnet_desc.core.frames import as_frame
 from pointnet_desc.evaluation.images import patch_pairs
 from pointnet_desc.evaluation.patches import by_distance

@@ -12,15 +12,18 @@ if TYPE_CHECKING:
     from pointnet_desc.commands.evaluate import evaluate as evaluate
     from pointnet_desc.commands.export import export as export
     from pointnet_desc.commands.match import match as match
+    from pointnet_desc.commands.register import register as register
     from pointnet_desc.commands.train import train as train
     from pointnet_desc.core.errors import InputError as InputError
     from pointnet_desc.core.errors import NoAnswer as NoAnswer
     from pointnet_desc.core.records import Features as Features
     from pointnet_desc.core.records import Matches as Matches
+    from pointnet_desc.io.clouds import read_cloud as read_cloud
     from pointnet_desc.io.images import read_image as read_image
     from pointnet_desc.models import load as load
     from pointnet_desc.models.laf import laf_descriptor as laf_descriptor
     from pointnet_desc.pipeline.vote import pair_probability as pair_probability
+    from pointnet_desc.voxels.thin import choose_voxel_size as choose_voxel_size
 
 # Each name is imported on first use, so that `--help` needs no torch, and matching no Lightning.
 _HOMES = {
@@ -28,6 +31,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Matches": "core.records",
     "NoAnswer": "core.errors",
+    "choose_voxel_size": "voxels.thin",
     "codebook": "commands.codebook",
     "demo": "commands.demo",
     "evaluate": "commands.evaluate",
@@ -37,7 +41,9 @@ _HOMES = {
     "load_codebook": "commands.codebook",
     "match": "commands.match",
     "pair_probability": "pipeline.vote",
+    "read_cloud": "io.clouds",
     "read_image": "io.images",
+    "register": "commands.register",
     "train": "commands.train",
 }
 __all__ = list(_HOMES)

@@ -6,6 +6,7 @@ import torch
 from scipy.spatial import KDTree
 
 import pointnet_desc as pnd
+from pointnet_desc.core.rigid import rotation_angle
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
@@ -29,3 +30,16 @@ def test_training_learns_and_resumes(config, frames, tmp_path):
 def test_codebooks_agree_with_the_cpu(posed, tmp_path):
     cpu, cuda = (pnd.codebook(posed, tmp_path / device, device=device) for device in ("cpu", "cuda"))
     assert np.mean(KDTree(cuda.points).query(cpu.points)[0] < 0.05) > 0.85
+
+
+def test_scan_descriptors_and_registration_agree_with_the_cpu(room):
+    source, target, truth = room
+    expected, model = pnd.load("scan", "cpu", "fp32").extract(source, 0.05), pnd.load("scan", "cuda")
+    assert np.mean(np.sum(model.describe(source, expected.points, 0.05) * expected.descriptors, 1) > 0.99) > 0.98
+    assert rotation_angle(pnd.register(source, target, model).target_from_source, truth) < 1
+
+
+@pytest.mark.parametrize("config", ["scan", "3dmatch", "3dmatch-deep"])
+def test_training_on_scans_learns(config, depth, tmp_path):
+    scores = pnd.train(depth, tmp_path, config=config, steps=500, device="cuda").scores
+    assert scores["after"]["average_precision"] > scores["before"]["average_precision"]

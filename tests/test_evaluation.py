@@ -8,7 +8,7 @@ import pytest
 from conftest import save_png
 
 import pointnet_desc as pnd
-from pointnet_desc.commands.evaluate import read_truth
+from pointnet_desc.commands.evaluate_images import read_truth
 from pointnet_desc.core.metrics import average_precision, false_positives_at_recall
 from pointnet_desc.core.records import Tracks
 from pointnet_desc.evaluation.images import patch_pairs

@@ -132,7 +132,7 @@ def test_bad_model_files_are_refused(thermal, tmp_path):
 
 
 def test_shipped_models_are_small_and_have_cards():
-    assert list(shipped_models()) == ["cae", "thermal"]
+    assert list(shipped_models()) == ["cae", "scan", "thermal"]
     for path in shipped_models().values():
         assert path.stat().st_size < 4e6 and "pointnet-desc train" in path.with_suffix(".md").read_text()
 

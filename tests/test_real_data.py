@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pointnet_desc as pnd
-from pointnet_desc.commands.evaluate import read_truth
+from pointnet_desc.commands.evaluate_images import read_truth
 from pointnet_desc.core.frames import inside
 from pointnet_desc.core.geometry import epipolar_errors
 from pointnet_desc.evaluation import images

@@ -1,120 +1,79 @@
 """`evaluate`."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from pointnet_desc.commands.evaluate_images import evaluate_images
+from pointnet_desc.commands.evaluate_scans import evaluate_scans
 from pointnet_desc.core.errors import InputError
-from pointnet_desc.core.metrics import precision_recall
-from pointnet_desc.evaluation.images import Result, evaluate_model, patch_pairs
-from pointnet_desc.evaluation.truth import PosedTruth, Truth, WarpedTruth
-from pointnet_desc.io import folders
 from pointnet_desc.io.files import claim_outputs, write_csv, write_json, write_text
-from pointnet_desc.models import ModelLike, load
-from pointnet_desc.models.base import ImageModel
-from pointnet_desc.report.examples import match_examples
-from pointnet_desc.report.page import render_report
-from pointnet_desc.training.split import split_frames
+from pointnet_desc.io.kinds import kind_of
+from pointnet_desc.models import Kind, ModelLike, load_for
+from pointnet_desc.models.base import ImageModel, Model
+from pointnet_desc.models.clouds import CloudModel
 
 FILES = METRICS, REPORT = "metrics.json", "report.html"
-BASELINES = ("sift", "harris", "cae")
+BASELINES = {
+    "images": ("sift", "harris", "cae"),
+    "depth": ("fpfh", "spin", "thermal"),
+    "clouds": ("fpfh", "spin"),
+    "benchmark": ("fpfh",),
+}
 _TABLES = ("scores", "curves", "pairs")
-_CURVE_ROWS = 1000
 
 
-def _named_models(models: Sequence[ModelLike], device: str) -> dict[str, ImageModel]:
+def _named_models(kind: type[Kind], models: Sequence[ModelLike], device: str) -> dict[str, Kind]:
     """Each distinct model under its file's stem. A run's model.safetensors that needs telling apart takes the run's."""
-    named: dict[str, ImageModel] = {}
-    paths = [Path(entry.model_id if isinstance(entry, ImageModel) else entry) for entry in models]
+    named: dict[str, Kind] = {}
+    paths = [Path(entry.model_id if isinstance(entry, Model) else entry) for entry in models]
     for entry, path in zip(models, paths, strict=True):
         shares_stem = path.suffix and any(other != path and other.stem == path.stem for other in paths)
         name = f"{path.absolute().parent.name}-{path.stem}" if shares_stem else path.stem
-        model = load(entry, device)
+        model = load_for(kind, entry, device)
         while name in named and named[name].model_id != model.model_id:
             name += "+"
         named[name] = model
     return named
 
 
-def read_truth(data: Path, masks: Path | None, seed: int) -> Truth:
-    if folders.is_posed(data):
-        own_masks = data / "masks" if (data / "masks").is_dir() else None
-        return PosedTruth(folders.read_posed(data, masks or own_masks), confine=masks is not None)
-    held_out = split_frames(folders.list_images(data)).held_out
-    if not held_out:
-        raise InputError(f"{data}: every frame is constant")
-    names = [str(path.relative_to(data)) for path in held_out]
-    return WarpedTruth(folders.ImageFiles(held_out), names, folders.mask_files(masks, names) if masks else None, seed)
-
-
-def _write_tables(out: Path, name: str, result: Result, truth: Truth) -> None:
-    columns = result.distance.scores.astype(float), result.distance.labels.astype(int), result.votes.scores.round(6)
-    write_csv(
-        out / "scores" / f"{name}.csv", ["score", "label", "vote"], zip(*(c.tolist() for c in columns), strict=True)
-    )
-
-    rows = []
-    for method, scored in (("distance", result.distance), ("vote", result.votes)):
-        curve = np.column_stack(precision_recall(scored.scores, scored.labels))
-        kept = np.unique([*np.searchsorted(curve[:, 2], np.linspace(0, 1, _CURVE_ROWS)), len(curve) - 1])
-        rows += [[method, *row] for row in curve[kept].tolist()]
-    write_csv(out / "curves" / f"{name}.csv", ["method", "threshold", "precision", "recall"], rows)
-
-    rows = [
-        [truth.names[a], truth.names[b], rolled, len(outcome.correct), int(outcome.correct.sum()), outcome.error]
-        for rolled, outcomes in enumerate((result.upright, result.rolled))
-        for (a, b), outcome in zip(truth.pairs, outcomes, strict=True)
-    ]
-    write_csv(out / "pairs" / f"{name}.csv", ["first", "second", "rolled", "matches", "correct", "error"], rows)
-
-
 def evaluate(
     data: str | Path,
     out: str | Path,
-    model: ModelLike | Sequence[ModelLike] = "thermal",
+    model: ModelLike | Sequence[ModelLike] | None = None,
     *,
-    baselines: Sequence[str] = BASELINES,
+    baselines: Sequence[str] | None = None,
     masks: str | Path | None = None,
     title: str | None = None,
     device: str = "auto",
     seed: int = 0,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Score one or several models, and the baselines, on the images in `data`. Returns what metrics.json holds."""
+    """Score one or several models, and the baselines, on the images or scans in `data`. Returns the metrics."""
     data, out = Path(data), Path(out)
-    models = _named_models([*([model] if isinstance(model, ModelLike) else model), *baselines], device)
-    if not models:
+    kind, title = kind_of(data), title or data.resolve().name
+    model = ("thermal" if kind == "images" else "scan") if model is None else model
+    entries = [
+        *([model] if isinstance(model, ModelLike) else model),
+        *(BASELINES[kind] if baselines is None else baselines),
+    ]
+    if not entries:
         raise InputError("there is no model to evaluate")
-    tables = [out / table / f"{name}.csv" for table in _TABLES for name in models]
-    claim_outputs([out / METRICS, out / REPORT, *tables], overwrite)
-    truth = read_truth(data, Path(masks) if masks else None, seed)
-    pairs = patch_pairs(truth, seed)
+    if masks and kind != "images":
+        raise InputError(f"masks apply to images, and {data} holds scans")
+    suits: Any = {"images": ImageModel, "depth": Model}.get(kind, CloudModel)  # An image model can read depth frames.
+    models = _named_models(suits, entries, device)
+    claim_outputs(
+        [out / METRICS, out / REPORT, *(out / table / f"{name}.csv" for table in _TABLES for name in models)], overwrite
+    )
 
-    results = {}
-    for name, loaded in models.items():
-        logging.getLogger(__name__).info("evaluating %s", name)
-        results[name] = evaluate_model(loaded, truth, pairs, seed)
-    metrics = {
-        "data": {
-            "title": title or data.resolve().name,
-            "truth": truth.source,
-            "masks": "given to the models" if masks else "in scoring" if truth.scored_by_masks else "none",
-            "views": len(truth.images),
-            "view_pairs": len(truth.pairs),
-            "points": truth.tracks.point_count,
-            "true_patch_pairs": int(pairs.labels.sum()),
-            "false_patch_pairs": int((~pairs.labels).sum()),
-            "error": {"name": truth.error_name, "unit": truth.error_unit, "limit": truth.error_limit},
-            "seed": seed,
-        },
-        "models": {name: result.metrics for name, result in results.items()},
-    }
-    page = render_report(metrics, results, match_examples(truth, results, seed))
-    for name, result in results.items():
-        _write_tables(out, name, result, truth)
-    write_text(out / REPORT, page)
-    write_json(out / METRICS, metrics)
-    return metrics
+    if kind == "images":
+        findings = evaluate_images(data, models, Path(masks) if masks else None, title, seed)
+    else:
+        findings = evaluate_scans(data, kind, models, title, seed)
+    for name, tables in findings.tables.items():
+        for folder, table in tables.items():
+            write_csv(out / folder / f"{name}.csv", table.header, table.rows)
+    write_text(out / REPORT, findings.page)
+    write_json(out / METRICS, findings.metrics)
+    return findings.metrics

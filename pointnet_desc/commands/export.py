@@ -3,7 +3,9 @@
 import importlib.util
 import logging
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +14,13 @@ from torch import Tensor, nn
 from pointnet_desc.core.errors import InputError, NoAnswer
 from pointnet_desc.io.files import claim_outputs, write_bytes
 from pointnet_desc.models import ModelLike, load_learned
+from pointnet_desc.models.clouds import LearnedCloudModel
 from pointnet_desc.models.learned import LearnedModel
+from pointnet_desc.models.trained import Trained
+from pointnet_desc.pipeline.mining import ROOM_VOXEL, Frame
+from pointnet_desc.synthetic.rooms import generate_scans
 from pointnet_desc.synthetic.yard import generate_yard
+from pointnet_desc.voxels.thin import sample_rows
 
 TOLERANCE = 1e-3
 _CHECKED_SIZES = ((512, 640), (241, 323), (60, 80))
@@ -28,18 +35,44 @@ class _Describer(nn.Module):
         return self.network.describe(self.network.prepare(frame[None, None]), keypoints[None])
 
 
-def _to_onnx(model: LearnedModel) -> bytes:
+def _trials(model: Trained[Any]) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray]]:
+    """The graph's inputs, of several sizes, and the descriptors that the model itself gives for them."""
+    if isinstance(model, LearnedCloudModel):
+        cloud = Frame(generate_scans(0, 1, 320), 0, 0).points()
+        for count in (7, 20):
+            points = sample_rows(cloud, count)
+            yield {"grids": model.grids(cloud, points, ROOM_VOXEL)}, model.describe(cloud, points, ROOM_VOXEL)
+        return
+    for size in _CHECKED_SIZES:
+        frame = generate_yard(0, 1, size).images[0].astype(np.float32)
+        features = model.extract(frame)
+        yield {"frame": frame, "keypoints": features.points.astype(np.float32)}, features.descriptors
+
+
+def _to_onnx(model: Trained[Any]) -> bytes:
+    inputs: dict[str, tuple[Tensor, dict[int, str]]]
+    if isinstance(model, LearnedModel):
+        module: nn.Module = _Describer(model)
+        inputs = {
+            "frame": (torch.zeros(250, 330), {0: "height", 1: "width"}),
+            "keypoints": (torch.zeros(7, 2), {0: "count"}),
+        }
+    else:
+        module, inputs = (
+            model.build().freeze(),
+            {"grids": (torch.from_numpy(next(_trials(model))[0]["grids"]), {0: "count"})},
+        )
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):  # The exporter's own deprecations.
             program = torch.onnx.export(
-                _Describer(model).eval(),
-                (torch.zeros(250, 330), torch.zeros(7, 2)),
-                input_names=["frame", "keypoints"],
+                module.eval(),
+                tuple(example for example, _ in inputs.values()),
+                input_names=list(inputs),
                 output_names=["descriptors"],
-                dynamic_shapes=({0: "height", 1: "width"}, {0: "count"}),
+                dynamic_shapes=tuple(sizes for _, sizes in inputs.values()),
                 opset_version=20,
                 verbose=False,
             )
@@ -52,21 +85,16 @@ def _to_onnx(model: LearnedModel) -> bytes:
     return graph.SerializeToString()
 
 
-def largest_difference(model: LearnedModel, graph: bytes) -> float:
-    """Between any number from `extract` and the same from ONNX Runtime, on raw frames of several sizes."""
+def largest_difference(model: Trained[Any], graph: bytes) -> float:
+    """Between any number from the model and the same from ONNX Runtime."""
     import onnxruntime
 
-    session, differences = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"]), []
-    for size in _CHECKED_SIZES:
-        frame = generate_yard(0, 1, size).images[0].astype(np.float32)
-        features = model.extract(frame)
-        (descriptors,) = session.run(None, {"frame": frame, "keypoints": features.points.astype(np.float32)})
-        differences.append(np.abs(descriptors - features.descriptors).max())
-    return float(np.max(differences))
+    session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
+    return float(np.max([np.abs(session.run(None, inputs)[0] - wanted).max() for inputs, wanted in _trials(model)]))
 
 
 def export(model: ModelLike, onnx: str | Path, *, overwrite: bool = False) -> float:
-    """Write ONNX that maps a frame and its keypoints to descriptors. Returns the largest difference in its check."""
+    """Write ONNX from a frame and keypoints, or from voxel grids, to descriptors. Returns the largest error."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         raise InputError("export needs the 'onnx' extra: pip install onnx onnxscript onnxruntime")
     learned = load_learned(model, "export")

@@ -10,6 +10,10 @@ def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
     return matrix
 
 
+def inverse(motion: np.ndarray) -> np.ndarray:
+    return rigid(motion[:3, :3].T, -motion[:3, 3] @ motion[:3, :3])
+
+
 def move(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Points (..., N, 3) under motions (..., 4, 4)."""
     return points @ matrix[..., :3, :3].mT + matrix[..., None, :3, 3]

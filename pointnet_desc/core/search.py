@@ -52,6 +52,24 @@ def mutual_nearest(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, n
     return np.column_stack([mutual, partner[mutual]]), ratios
 
 
+def nearest_both_ways(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` pairs (M, 2) in which either is the other's nearest: mutual ones first, then the nearly mutual."""
+    forward, backward = np.empty(len(first), np.int64), np.zeros(len(second), np.int64)
+    ahead, behind = np.empty(len(first), np.float32), np.full(len(second), np.inf, np.float32)
+    for rows, distances in _distance_blocks(first, second):
+        values = distances.numpy()
+        forward[rows] = values.argmin(1)
+        ahead[rows] = values[np.arange(len(values)), forward[rows]]
+        least = distances.amin(0).numpy()
+        at, columns = np.divmod(np.flatnonzero(values == np.where(least < behind, least, np.nan)), len(second))
+        backward[columns], behind[columns] = at + rows.start, least[columns]
+    others = np.flatnonzero(forward[backward] != np.arange(len(second)))
+    pairs = np.column_stack([np.append(np.arange(len(first)), backward[others]), np.append(forward, others)])
+    lengths = np.append(ahead, behind[others])
+    slack = 2 * lengths - ahead[pairs[:, 0]] - behind[pairs[:, 1]]
+    return pairs[np.lexsort([lengths, slack])[:count]]
+
+
 def coherent(first: np.ndarray, second: np.ndarray, neighbours: int = 24, shared: int = 7) -> np.ndarray:
     """Which matched points (M, d) keep their company.
 

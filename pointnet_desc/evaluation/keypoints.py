@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.geometry import transform
@@ -12,15 +14,27 @@ from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import DepthSequence, MatchedScans
 from pointnet_desc.core.rigid import move
 from pointnet_desc.evaluation.patches import PatchPairs, Scored, by_distance
+from pointnet_desc.evaluation.registration import TruePair
 from pointnet_desc.models.base import ImageModel, Model
 from pointnet_desc.models.clouds import CloudModel
-from pointnet_desc.pipeline.mining import LEAST_BASELINE, LEAST_SEPARATION, ROOM_VOXEL, Frame, cut_windows, mine_depth
+from pointnet_desc.pipeline.mining import (
+    LEAST_SEPARATION,
+    OCCLUSION,
+    ROOM_VOXEL,
+    Frame,
+    cut_windows,
+    mine_cloud,
+    mine_depth,
+)
+from pointnet_desc.voxels.thin import natural_size
 
 MATCHES = 10_000
 """Each has a non-match too, which makes 30,000 patches."""
 _SPACING = 0.007  # Metres between the pixels that are kept, so that every cell of a 1 cm grid has some.
 _PIXEL = 0.006  # Metres. On a depth image at this scale, the thermal network's patch reaches as far as FPFH's.
 _TRIES = 8
+_MOST_SOURCES, _MOST_PAIRS = 8, 40
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,6 +47,10 @@ class KeypointTest:
     pairs: PatchPairs
     frames: Sequence[Frame] = ()
     """The depth frame of each scan, where each is made of one."""
+
+
+def _some(items: Sequence[T], count: int) -> list[T]:
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
 
 
 def draw_test(scans: MatchedScans, count: int, seed: int, frames: Sequence[Frame] = ()) -> KeypointTest:
@@ -57,25 +75,44 @@ def draw_test(scans: MatchedScans, count: int, seed: int, frames: Sequence[Frame
     )
 
 
-def published_test(sequence: DepthSequence, count: int, seed: int) -> KeypointTest:
-    """Mined from single frames, by the published rules."""
+def depth_tests(sequences: Sequence[DepthSequence], baseline: float, seed: int) -> list[KeypointTest]:
+    """Mined from single frames, by the published rules. A sequence with no match gives no test."""
+    random, tests = np.random.default_rng(seed % 2**64), []
+    for sequence in _some(sequences, _MOST_SOURCES):
+        windows = cut_windows(range(len(sequence.depths)), (1, 1), random)
+        frames = [Frame(sequence, index, _SPACING) for (index,) in progress(windows, "reading")]
+        frames = [frame for frame in frames if frame.usable]
+        scans = mine_depth([[frame] for frame in frames], ROOM_VOXEL, baseline, random)
+        if scans.matches:
+            tests.append(draw_test(scans, MATCHES // min(len(sequences), _MOST_SOURCES), seed, frames))
+    return tests
+
+
+def cloud_tests(clouds: Sequence[np.ndarray], seed: int) -> list[KeypointTest]:
+    """Between partial, noisy views of each cloud."""
     random = np.random.default_rng(seed % 2**64)
-    windows = cut_windows(range(len(sequence.depths)), (1, 1), random)
-    frames = [Frame(sequence, index, _SPACING) for (index,) in progress(windows, "reading")]
-    frames = [frame for frame in frames if frame.usable]
-    scans = mine_depth([[frame] for frame in frames], ROOM_VOXEL, LEAST_BASELINE, random)
-    if not scans.matches:
-        raise NoAnswer(
-            f"nothing to score: no two frames of {sequence.name} show one place from {LEAST_BASELINE:g} m apart"
-        )
-    return draw_test(scans, count, seed, frames)
+    scenes = [mine_cloud(cloud, natural_size(cloud), random) for cloud in clouds]
+    return [draw_test(scans, MATCHES // len(clouds), seed) for scans in scenes if scans.matches]
+
+
+def fragment_tests(pairs: Sequence[TruePair], seed: int) -> list[KeypointTest]:
+    """Within the overlaps of some pairs of a registration benchmark."""
+    tests = []
+    for pair in _some(pairs, _MOST_PAIRS):
+        source, target = pair.clouds()
+        moved = move(pair.target_from_source, source)
+        shared = moved[np.isfinite(KDTree(target).query(moved, distance_upper_bound=OCCLUSION)[0])]
+        if len(shared) and np.ptp(shared, axis=0).max() > 2 * LEAST_SEPARATION:
+            poses = np.array([pair.target_from_source, np.eye(4)])
+            scans = MatchedScans([source, target], poses, {(0, 1): shared}, ROOM_VOXEL)
+            tests.append(draw_test(scans, MATCHES // _MOST_PAIRS, seed))
+    return tests
 
 
 def _describe_depth(model: ImageModel, frame: Frame, points: np.ndarray) -> np.ndarray:
     """An image model on depth patches. The frame is resized so that a patch has about one size in metres."""
-    filled = cv2.distanceTransformWithLabels(
-        np.uint8(frame.depth == 0), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-    )[1]
+    holes = (frame.depth == 0).astype(np.uint8)  # Each takes the nearest reading.
+    filled = cv2.distanceTransformWithLabels(holes, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
     depth, pixels = frame.depth[frame.depth > 0][filled - 1], transform(frame.matrix, points[:, :2] / points[:, 2:])
     steps = np.round(3 * np.log2(np.clip(points[:, 2] / frame.matrix[0, 0] / _PIXEL, 0.3, 4)))
     descriptors = np.empty((len(points), model.size), np.float32)

@@ -16,13 +16,13 @@ from pointnet_desc.core.settings import Settings
 from pointnet_desc.models.base import Model, as_points
 from pointnet_desc.models.trained import Trained
 from pointnet_desc.voxels.classical import FPFH_BINS, SPIN_BINS, fpfh, spin_images
-from pointnet_desc.voxels.networks import NetworkSettings, build_network
 from pointnet_desc.voxels.network import VoxelNetwork
+from pointnet_desc.voxels.networks import NetworkSettings, build_network
 from pointnet_desc.voxels.planes import fit_planes
 from pointnet_desc.voxels.surface import NORMAL_RADIUS, Surface, pick, prepare
 from pointnet_desc.voxels.thin import choose_voxel_size
 
-MAX_POINTS = 2000
+_KEYPOINTS, _KEYPOINT_SHARE = (2000, 20_000), 0.25  # The fewest, the most, and between them the share of voxels.
 _CUDA_FACTOR = 16
 
 
@@ -41,20 +41,24 @@ class CloudModel(Model):
     def surface(self, cloud: ArrayLike, voxel_size: float | None = None) -> Surface:
         points = as_cloud(cloud)
         return prepare(
-            points, choose_voxel_size([points]) if voxel_size is None else check_voxel_size(voxel_size), self.device
+            points, choose_voxel_size(points) if voxel_size is None else check_voxel_size(voxel_size), self.device
         )
 
     @torch.inference_mode()
     @denormals_flushed()
-    def keypoints(self, surface: Surface, max_points: int = MAX_POINTS, seed: int = 0) -> tuple[Tensor, np.ndarray]:
+    def keypoints(
+        self, surface: Surface, max_points: int | None = None, seed: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some of the surface's points, and their descriptors."""
+        if max_points is None:
+            max_points = int(np.clip(_KEYPOINT_SHARE * len(surface.points), *_KEYPOINTS))
         if max_points < 1:
             raise InputError(f"max_points must be at least 1, not {max_points}")
-        rows = pick(surface.roughness.cpu(), max_points, Chance(seed)).to(self.device)
+        rows = pick(surface.roughness.cpu(), max_points, Chance(seed)).numpy()
         return rows, self._describe(surface, surface.points[rows]).cpu().numpy()
 
     def extract(
-        self, cloud: ArrayLike, /, voxel_size: float | None = None, max_points: int = MAX_POINTS, seed: int = 0
+        self, cloud: ArrayLike, /, voxel_size: float | None = None, max_points: int | None = None, seed: int = 0
     ) -> Features:
         """Features of points (N, 3). Clouds that are to be matched need the same `voxel_size`."""
         surface = self.surface(cloud, voxel_size)
@@ -91,7 +95,7 @@ class Fpfh(CloudModel):
 
 class SpinImages(CloudModel):
     size = SPIN_BINS[0] * SPIN_BINS[1]
-    radius = 6.0
+    radius = 10.0
 
     def __init__(self) -> None:
         super().__init__({"kind": "spin"})

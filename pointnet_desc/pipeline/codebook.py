@@ -17,10 +17,12 @@ class Codebook:
     point_ids: np.ndarray
     """(C,) each centre's row in `points`."""
     points: np.ndarray
-    """(P, 3) float64, in the frame and units of the poses."""
+    """(P, 3) float64, in the frame and units of the poses or the cloud."""
     axis: np.ndarray
-    """(3,) a direction fixed on the object."""
+    """(3,) a direction fixed on the object, or zeros for a cloud."""
     model: Model
+    voxel_size: float | None = None
+    """At which a cloud's queries have to be extracted."""
 
     def vote(self, features: Features, neighbours: int = NEIGHBOURS) -> Votes:
         """Name the point of each of one image's features. A steerable model first finds that image's roll."""

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointnet_desc.core.rigid import fit_rigid, move
+from pointnet_desc.core.rigid import fit_rigid
 
 INLIER = 2.0
 _LENGTH, _COSINE = 1.6, 0.35  # By which two matches may disagree.
@@ -62,8 +62,18 @@ def separation(motions: np.ndarray, other: np.ndarray, points: np.ndarray) -> np
     return np.sqrt(np.maximum(0, np.sum(difference @ (whole.T @ whole / len(points)) * difference, (-2, -1))))
 
 
+def distinct(motions: np.ndarray, scores: np.ndarray, points: np.ndarray, count: int) -> list[int]:
+    """Up to `count` motions, best first, of which no two put the points in about the same place."""
+    kept: list[int] = []
+    waiting = np.argsort(-scores, kind="stable")
+    while len(kept) < count and len(waiting):
+        kept.append(int(waiting[0]))
+        waiting = waiting[separation(motions[waiting], motions[kept[-1]], points) >= _ALIKE]
+    return kept
+
+
 def hypotheses(source: Oriented, target: Oriented, count: int, seed: int) -> np.ndarray:
-    """Up to `count` distinct motions (H, 4, 4) from three or more matches, those with the most support first."""
+    """Up to `count` distinct motions (H, 4, 4), from three or more matches that are given surest first."""
     agreement = _agreement(source, target)
     draws = np.random.default_rng(seed % 2**64).exponential(size=len(source))
     first = np.argsort(draws * (np.arange(len(source)) + _TRIALS))[:_TRIALS]
@@ -76,11 +86,7 @@ def hypotheses(source: Oriented, target: Oriented, count: int, seed: int) -> np.
         weights /= weights.max(1, keepdims=True)
     motions = fit_rigid(source.points[samples], target.points[samples], weights**2)
 
-    scores, kept = support(motions, source.points, target.points).sum(1), []
-    while len(kept) < count and scores.max() > 0:
-        kept.append(motions[scores.argmax()])
-        scores[separation(motions, kept[-1], source.points) < _ALIKE] = 0
-    motions = np.array(kept).reshape(-1, 4, 4)
-    for _ in range(_REFITS if kept else 0):
+    motions = motions[distinct(motions, support(motions, source.points, target.points).sum(1), source.points, count)]
+    for _ in range(_REFITS):
         motions = fit_rigid(source.points, target.points, support(motions, source.points, target.points) + 1e-9)
     return motions

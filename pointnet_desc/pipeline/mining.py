@@ -9,6 +9,7 @@ from numpy.random import Generator
 from pointnet_desc.core.records import DepthSequence, MatchedScans
 from pointnet_desc.core.rigid import move, rotation_angle
 from pointnet_desc.voxels.resample import resample
+from pointnet_desc.voxels.thin import thin
 
 OCCLUSION = 0.03
 """Metres by which a frame's depth may differ from that of a point that it sees."""
@@ -22,6 +23,8 @@ _MOST_SCANS = 128
 _PROBES = 60_000  # Points, of all scans together, that are looked for in the other scans.
 _LEAST_OVERLAP = 0.06
 _LEAST_PIXELS = 200
+_VIEWS = 6
+_MOST_POINTS = 150_000
 
 
 def key_frames(sequence: DepthSequence) -> list[int]:
@@ -54,7 +57,7 @@ class Frame:
 
     @property
     def usable(self) -> bool:
-        return np.count_nonzero(self.depth) >= _LEAST_PIXELS
+        return int(np.count_nonzero(self.depth)) >= _LEAST_PIXELS
 
     def points(self) -> np.ndarray:
         """(N, 3) in the world."""
@@ -93,15 +96,16 @@ def mine_depth(scans: Sequence[Sequence[Frame]], voxel_size: float, baseline: fl
     return MatchedScans(clouds, poses, matches, voxel_size)
 
 
-def mine_cloud(cloud: np.ndarray, voxel_size: float, views: int, random: Generator) -> MatchedScans:
+def mine_cloud(cloud: np.ndarray, voxel_size: float, random: Generator) -> MatchedScans:
     """Partial, noisy views of one cloud. A match is a point that lies in two of them."""
+    if len(cloud) > _MOST_POINTS:
+        cloud = thin(cloud, voxel_size / 6)[0]
     probes = cloud[random.choice(len(cloud), min(len(cloud), 2000), replace=False)]
-    made = [resample(cloud, probes, voxel_size, random) for _ in range(views)]
+    made = [resample(cloud, probes, voxel_size, random) for _ in range(_VIEWS)]
     matches = {
         (a, b): probes[shown]
-        for a, b in combinations(range(views), 2)
+        for a, b in combinations(range(_VIEWS), 2)
         if (shown := made[a].shown & made[b].shown).mean() >= _LEAST_OVERLAP
     }
-    return MatchedScans(
-        [view.cloud for view in made], np.array([view.cloud_from_view for view in made]), matches, voxel_size
-    )
+    poses = np.array([view.cloud_from_view for view in made])
+    return MatchedScans([view.cloud for view in made], poses, matches, voxel_size)

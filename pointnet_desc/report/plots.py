@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pointnet_desc.core.metrics import precision_recall
-from pointnet_desc.evaluation.outcomes import Outcome
 from pointnet_desc.evaluation.patches import Scored
 
 _STYLES = ("-", "--", "-.", ":")
@@ -23,7 +22,8 @@ def _plot(
         axes.plot(*curve, linestyle=_STYLES[index % len(_STYLES)], linewidth=1.5 if index else 2.5)[0]
         for index, curve in enumerate(curves.values())
     ]
-    axes.set(title=title, xlabel=labels[0], ylabel=labels[1], xlim=(0, right), ylim=(0, 1.01))
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel=labels[0], ylabel=labels[1], xlim=(0, right), ylim=(0, 1.01))
     axes.grid(alpha=0.3)
     for text in axes.legend(lines, list(curves), loc=legend, fontsize="small").get_texts():
         text.set_parse_math(False)
@@ -41,10 +41,7 @@ def precision_recall_plot(scored: dict[str, Scored], title: str) -> bytes:
     return _plot(curves, title, ("Recall", "Precision"), 1.005, "lower left")
 
 
-def error_plot(outcomes: dict[str, list[Outcome]], title: str, label: str, limit: float) -> bytes:
+def error_plot(errors: dict[str, list[float]], title: str, label: str, limit: float) -> bytes:
     limits = np.linspace(0, limit, 200)
-    curves = {
-        name: (limits, np.mean(np.array([outcome.error for outcome in pairs])[:, None] <= limits, 0))
-        for name, pairs in outcomes.items()
-    }
+    curves = {name: (limits, np.mean(np.array(values)[:, None] <= limits, 0)) for name, values in errors.items()}
     return _plot(curves, title, (label, "Share of pairs within it"), limit, "best")

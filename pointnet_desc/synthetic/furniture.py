@@ -17,7 +17,7 @@ def place(parts: list[Solid], shift: ArrayLike, turn: float = 0, lean: float = 0
     return [part.moved(rotation, shift) for part in parts]
 
 
-def lump(random: Generator, size: ArrayLike, count: int) -> list[Solid]:
+def lump(random: Generator, size: ArrayLike, count: int | np.integer) -> list[Solid]:
     """A heap of rounded solids: a bag, a plant, bedding or a figure."""
     parts = []
     for _ in range(count):
@@ -196,8 +196,8 @@ def heap(random: Generator, width: float) -> list[Solid]:
 
 
 _SHARES: dict[Callable[[Generator, float], list[Solid]], float] = {
-    table: 4, counter: 4, frame: 3, heap: 2, shelves: 2, sofa: 2, chair: 1.5, wardrobe: 1.5, pillar: 1.5, bed: 1, curtain: 1,
-    stairs: 0.5,
+    table: 4, counter: 4, frame: 3, heap: 2, shelves: 2, sofa: 2, chair: 1.5, wardrobe: 1.5, pillar: 1.5, bed: 1,
+    curtain: 1, stairs: 0.5,
 }  # fmt: skip
 
 

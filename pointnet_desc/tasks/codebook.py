@@ -1,4 +1,4 @@
-"""A codebook from posed images: triangulate, enrich, cluster."""
+"""A codebook from posed images or from a cloud: find points, enrich, cluster."""
 
 import numpy as np
 import torch
@@ -8,11 +8,15 @@ from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.geometry import common_axis, roll_against, triangulate
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Features, PosedImages, Tracks
+from pointnet_desc.core.rigid import inverse, move
 from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.clouds import CloudModel
 from pointnet_desc.pipeline.cluster import cluster
 from pointnet_desc.pipeline.codebook import Codebook
 from pointnet_desc.pipeline.enrich import enrich, found_again
 from pointnet_desc.pipeline.tracks import build_tracks, overlapping_pairs
+from pointnet_desc.voxels.resample import resample
+from pointnet_desc.voxels.thin import choose_voxel_size
 
 _LEAST_POINTS = 20
 _LEAST_AGREEMENT = 0.25
@@ -51,3 +55,21 @@ def build_codebook(
 
     codes, code_ids = cluster(np.concatenate(descriptors), np.concatenate(point_ids), centres, seed, device)
     return Codebook(codes, code_ids, triangulate(scene.views, tracks)[0], axis, model)
+
+
+def build_cloud_codebook(
+    cloud: np.ndarray, model: CloudModel, voxel_size: float | None, synthetic_views: int, centres: int, seed: int
+) -> Codebook:
+    size = choose_voxel_size(cloud) if voxel_size is None else voxel_size
+    features, random = model.extract(cloud, size, seed=seed), np.random.default_rng(derive_seed(seed))
+    if len(features) < _LEAST_POINTS:
+        raise NoAnswer(f"the cloud fills only {len(features)} voxels of {size:g}, and a codebook needs {_LEAST_POINTS}")
+    descriptors, point_ids = [features.descriptors], [np.arange(len(features))]
+    for _ in progress(range(synthetic_views), "enriching"):
+        view = resample(cloud, features.points, size, random)
+        descriptors.append(
+            model.describe(view.cloud, move(inverse(view.cloud_from_view), features.points[view.shown]), size)
+        )
+        point_ids.append(np.flatnonzero(view.shown))
+    codes, code_ids = cluster(np.concatenate(descriptors), np.concatenate(point_ids), centres, seed, model.device)
+    return Codebook(codes, code_ids, features.points, np.zeros(3), model, size)

@@ -26,7 +26,7 @@ class ScanPairs:
     def _choose(self, seed: int) -> list[Overlap]:
         random, share = np.random.default_rng(seed), self.settings.generated_share if self.generated else 0
         pools = [self.generated if draw < share else self.recorded for draw in random.random(self.settings.overlaps)]
-        return [pool[random.integers(len(pool))] for pool in pools]
+        return [pool[int(random.integers(len(pool)))] for pool in pools]
 
     def _matches(self, overlap: Overlap, chance: Chance) -> Tensor:
         roughness = overlap.scans[0].roughness[overlap.rows[0]]

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
+from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.records import DepthSequence, MatchedScans
+from pointnet_desc.io.clouds import read_cloud
 from pointnet_desc.pipeline.mining import ROOM_VOXEL, Frame, cut_windows, mine_cloud, mine_depth
 from pointnet_desc.synthetic.rooms import generate_scans
 from pointnet_desc.training.config import ScanPairSettings
-from pointnet_desc.voxels.thin import natural_size, thin
+from pointnet_desc.voxels.thin import natural_size
 
 _SIZE_RANGE = 1.35  # Either way from the natural voxel size: a pair's size suits neither of its clouds exactly.
-_VIEWS_A_CLOUD = 6
-_MOST_POINTS = 150_000
+_LEAST_POINTS = 500
 _OBJECT_SHARE = 0.12
 
 
@@ -30,7 +32,8 @@ def depth_scenes(
     sequence: DepthSequence, frames: Sequence[int], finest: float, settings: ScanPairSettings, random: Generator
 ) -> Iterator[MatchedScans]:
     """Without end: each time, the `frames` are cut into other scans, at another voxel size."""
-    spacing, loaded = 0.4 * finest * (settings.voxel_size or ROOM_VOXEL), {}
+    spacing = 0.4 * finest * (settings.voxel_size or ROOM_VOXEL)
+    loaded: dict[int, Frame] = {}
     while True:
         windows = cut_windows(frames, settings.fused, random)
         loaded = {index: loaded.get(index) or Frame(sequence, index, spacing) for window in windows for index in window}
@@ -38,14 +41,19 @@ def depth_scenes(
         yield replace(scene, voxel_size=_voxel_size(scene.clouds, settings, random)) if scene.matches else scene
 
 
-def cloud_scenes(
-    cloud: np.ndarray, finest: float, settings: ScanPairSettings, random: Generator
-) -> Iterator[MatchedScans]:
+def read_training_cloud(path: Path) -> np.ndarray:
+    if len(cloud := read_cloud(path)) < _LEAST_POINTS:
+        raise InputError(
+            f"{path}: too little data: it has {len(cloud)} points, and pairs are made of {_LEAST_POINTS} or more"
+        )
+    return cloud
+
+
+def cloud_scenes(path: Path, settings: ScanPairSettings, random: Generator) -> Iterator[MatchedScans]:
     """Without end: each time, other views of the cloud, at another voxel size."""
-    if len(cloud) > _MOST_POINTS:
-        cloud = thin(cloud, 0.3 * finest * (settings.voxel_size or natural_size(cloud)))[0]
+    cloud = read_training_cloud(path)
     while True:
-        yield mine_cloud(cloud, _voxel_size([cloud], settings, random), _VIEWS_A_CLOUD, random)
+        yield mine_cloud(cloud, _voxel_size([cloud], settings, random), random)
 
 
 def generated_scene(finest: float, settings: ScanPairSettings, random: Generator) -> MatchedScans:

@@ -12,7 +12,7 @@ from pointnet_desc.core.chance import derive_seed
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import MatchedScans
-from pointnet_desc.io.clouds import list_clouds, read_cloud
+from pointnet_desc.io.clouds import list_clouds
 from pointnet_desc.io.depth import read_sequences
 from pointnet_desc.pipeline.mining import key_frames
 from pointnet_desc.training.config import ScanPairSettings
@@ -22,7 +22,6 @@ _SHARE = 0.1
 _MOST_HELD_OUT = 4  # Sequences or clouds.
 _HELD_FRAMES = (4, 24)  # The fewest and the most, of one sequence.
 _MOST_ROUNDS = 32
-_LEAST_POINTS = 500
 Scenes = Callable[[ScanPairSettings, Generator], Iterator[MatchedScans]]
 
 
@@ -36,10 +35,11 @@ class ScanSplit:
     names: list[str]
 
 
-def _cloud_scenes(path: Path, finest: float, settings: ScanPairSettings, random: Generator) -> Iterator[MatchedScans]:
-    if len(cloud := read_cloud(path)) < _LEAST_POINTS:
-        raise InputError(f"{path}: too little data: it has {len(cloud)} points, and training needs {_LEAST_POINTS}")
-    return cloud_scenes(cloud, finest, settings, random)
+def split_clouds(data: Path) -> tuple[list[Path], list[Path]]:
+    """The clouds to train on, and those that are held out."""
+    paths = list_clouds(data)
+    held = int(np.clip(_SHARE * len(paths), 1, _MOST_HELD_OUT))
+    return paths[:-held], paths[-held:]
 
 
 def _rounds(
@@ -69,10 +69,9 @@ def split_scans(data: Path, finest: float, settings: ScanPairSettings, seed: int
             training.append((partial(depth_scenes, sequence, frames, finest), len(frames)))
         lack = f"a depth sequence in which the camera moves through {2 * _HELD_FRAMES[0]} or more overlapping frames"
     else:
-        paths = list_clouds(data)
-        count = max(0, len(paths) - int(np.clip(_SHARE * len(paths), 1, _MOST_HELD_OUT)))
-        training = [(partial(_cloud_scenes, path, finest), 1) for path in paths[:count]]
-        held = {str(path.relative_to(data)): partial(_cloud_scenes, path, finest) for path in paths[count:]}
+        kept, last = split_clouds(data)
+        training = [(partial(cloud_scenes, path), 1) for path in kept]
+        held = {str(path.relative_to(data)): partial(cloud_scenes, path) for path in last if kept}
         lack = "posed depth frames, or two or more clouds"
     # Neighbouring frames are too close for the published baseline, and a test that follows the seed would not compare.
     relaxed = settings.model_copy(update={"baseline": 0})

@@ -60,7 +60,8 @@ def find_overlaps(
     keys = list(scene.matches)
     keys = [keys[index] for index in random.permutation(len(keys))[: _MOST_OVERLAPS * len(scene.clouds)]]
     places = {key: scene.matches[key][:_MOST_MATCHES] for key in keys}
-    scans, rows = {}, {}
+    scans: dict[int, Scan] = {}
+    rows: dict[tuple[tuple[int, int], int], Tensor] = {}
     for index in sorted({index for key in keys for index in key}):
         own = [key for key in keys if index in key]
         wanted = np.concatenate([places[key] for key in own])

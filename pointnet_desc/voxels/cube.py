@@ -6,7 +6,6 @@ from typing import Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.voxels.neighbours import groups, in_order
@@ -19,10 +18,15 @@ CELLS_A_VOXEL = 5
 """At a room's voxel size of 5 cm, a cell is the published 1 cm, and distances are truncated at one voxel."""
 _REACH = CELLS_A_VOXEL - 1  # Cells along one axis. Any further, and the function is zero.
 _POOL = None
-# (channels, stride) of each unpadded 3x3x3 convolution. Both leave one cell.
-_LAYERS = {
-    "3dmatch": [(64, 1), (64, 1), _POOL, (128, 1), (128, 1), (256, 1), (256, 1), (512, 1), (512, 1)],
-    "3dmatch-deep": [(64, 1)] * 3 + [(128, 1)] * 3 + [(128, 1), (256, 1), (256, 2), (256, 1), (512, 1), (512, 1)],
+# (channels, stride, padding) of each 3x3x3 convolution. Both leave one cell.
+_LAYERS: dict[str, list[tuple[int, int, int] | None]] = {
+    "3dmatch": [(64, 1, 0), (64, 1, 0), _POOL, *((channels, 1, 0) for channels in (128, 128, 256, 256, 512, 512))],
+    "3dmatch-deep": [
+        *[(64, 1, 0), (64, 2, 0)],
+        *[(128, 1, 0), (128, 1, 1)] * 2,
+        *[(256, 1, 0), (256, 1, 1)] * 2,
+        *[(512, 1, 0)] * 2,
+    ],
 }
 
 
@@ -56,9 +60,12 @@ class CubeNetwork(VoxelNetwork):
             if layer is _POOL:
                 self.layers.append(nn.MaxPool3d(2))
                 continue
-            convolution = nn.Conv3d(inputs, max(1, round(layer[0] * settings.width)), 3, layer[1])
+            convolution = nn.Conv3d(inputs, max(1, round(layer[0] * settings.width)), 3, *layer[1:])
             nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
-            nn.init.zeros_(convolution.bias)
+            convolution.weight.data = convolution.weight.data.to(
+                memory_format=torch.channels_last_3d
+            )  # Faster on a CPU.
+            convolution.bias = nn.Parameter(torch.zeros(convolution.out_channels))
             self.layers.extend([convolution, nn.ReLU(inplace=True)])
             inputs = convolution.out_channels
         self.head = nn.Linear(inputs, self.size)
@@ -83,5 +90,4 @@ class CubeNetwork(VoxelNetwork):
         return truncated_distances(in_order(parts))[:, None]
 
     def forward(self, grids: Tensor) -> Tensor:
-        x = self.layers(grids.permute(0, 2, 3, 4, 1).contiguous().permute(0, 4, 1, 2, 3))
-        return self.head(x.flatten(1)).float()
+        return self.head(self.layers(grids).flatten(1)).float()

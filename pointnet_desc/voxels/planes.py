@@ -22,7 +22,7 @@ class Planes:
 
 
 def _flattest_direction(covariances: Tensor) -> Tensor:
-    """The eigenvector of the least eigenvalue is the adjugate's dominant one. Squaring finds it far faster than eigh."""
+    """The eigenvector of the least eigenvalue is the adjugate's dominant one. Squaring finds it faster than eigh."""
     power = torch.linalg.cross(covariances.roll(1, 1), covariances.roll(2, 1))
     for _ in range(5):
         power = power / power.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]

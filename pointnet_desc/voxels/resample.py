@@ -1,5 +1,6 @@
 """Another view of a cloud: a part of it, sampled anew, with a sensor's noise."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from pointnet_desc.core.rigid import move, rigid
 
 _HOLES = 6
+_LEAST_KEPT = 0.3
 _TURN = 0.25  # Radians about each axis, as between two views by a hand-held camera.
 
 
@@ -30,8 +32,10 @@ def resample(cloud: np.ndarray, probes: np.ndarray, voxel_size: float, random: G
         clear = [np.linalg.norm(points - hole, axis=1) >= radius for hole, radius in zip(holes, radii, strict=True)]
         return ((points - middle) @ direction <= limit) & np.all(clear, 0)
 
-    points = cloud[random.random(len(cloud)) < random.uniform(0.4, 0.9)]
-    points = points[kept(points)]
+    if kept(probes).mean() < _LEAST_KEPT:  # The holes would swallow a small cloud.
+        radii[:] = 0
+    points = cloud[kept(cloud)]
+    points = points[random.permutation(len(points))[: math.ceil(len(points) * random.uniform(0.4, 0.9))]]
     waves = random.normal(0, 0.12 / voxel_size, (3, 3))
     points = points + random.uniform(0, 0.3) * voxel_size * np.sin((points - middle) @ waves + random.uniform(0, 7, 3))
     points = points + random.normal(0, random.uniform(0, 0.25) * voxel_size, points.shape)

@@ -2,14 +2,27 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from pointnet_desc.core.clouds import as_cloud
 
 _BITS = 21  # Of a voxel's index along each axis, so that three fit one integer.
 _SAMPLE = 30_000
 _VOXELS = 4500  # About as many as the scans that the shipped model learned from had.
 _LEAST_POINTS_A_VOXEL = 1.5
+_FINER = 0.85  # What two clouds share is smaller than either.
 _SIZES = (1, 1.25, 1.6, 2, 2.5, 3.2, 4, 5, 6.3, 8)
+
+
+@dataclass(frozen=True)
+class Scale:
+    size: float
+    """The voxel size that suits a cloud by itself."""
+    sparse: bool
+    """Whether that is set by the gaps between its points, so that a finer one would leave holes."""
 
 
 def sample_rows(points: np.ndarray, count: int) -> np.ndarray:
@@ -19,8 +32,8 @@ def sample_rows(points: np.ndarray, count: int) -> np.ndarray:
     return points[np.random.default_rng(0).choice(len(points), count, replace=False, shuffle=False)]
 
 
-def principal_coordinates(points: np.ndarray) -> np.ndarray:
-    """(3, N): the points along axes that turn with the cloud, about its middle. Far outliers move neither."""
+def principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Axes that turn with the cloud, as rows from the shortest, and its middle. Far outliers move neither."""
     sample = sample_rows(points, _SAMPLE)
     middle = sample.mean(0)
     for _ in range(2):
@@ -30,6 +43,11 @@ def principal_coordinates(points: np.ndarray) -> np.ndarray:
     axes = np.linalg.eigh((core - middle).T @ (core - middle))[1].T
     along = axes @ (core - middle).T
     axes *= np.where((along * along * along).sum(1, keepdims=True) < 0, -1, 1)
+    return axes, middle
+
+
+def _principal_coordinates(points: np.ndarray) -> np.ndarray:
+    axes, middle = principal_axes(points)
     return axes @ (points - middle).T
 
 
@@ -44,7 +62,7 @@ def _keys(coordinates: np.ndarray, size: float) -> np.ndarray:
 
 def thin(points: np.ndarray, size: float, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The mean (V, 3) of each occupied voxel's points, and their summed weight (V,)."""
-    voxels = np.unique(_keys(principal_coordinates(points), size), return_inverse=True)[1]
+    voxels = np.unique(_keys(_principal_coordinates(points), size), return_inverse=True)[1]
     totals = np.bincount(voxels, weights)
     offsets = (points[:, axis] - points[0, axis] for axis in range(3))
     sums = [np.bincount(voxels, values if weights is None else values * weights) for values in offsets]
@@ -53,7 +71,7 @@ def thin(points: np.ndarray, size: float, weights: np.ndarray | None = None) -> 
 
 def natural_size(points: np.ndarray) -> float:
     """The voxel size at which a cloud fills about 4,500 voxels, or a larger one where its points are too sparse."""
-    coordinates = principal_coordinates(sample_rows(points, 4 * _SAMPLE))
+    coordinates = _principal_coordinates(sample_rows(points, 4 * _SAMPLE))
     wanted = min(_VOXELS, coordinates.shape[1] / _LEAST_POINTS_A_VOXEL)
     size = float(np.quantile(np.abs(coordinates[2]), 0.9)) / 25 or float(np.abs(coordinates).max()) or 1.0
     for _ in range(8):
@@ -70,5 +88,17 @@ def round_size(size: float) -> float:
     return float(f"{_SIZES[step]}e{decade}")
 
 
-def choose_voxel_size(clouds: Sequence[np.ndarray]) -> float:
-    return round_size(float(np.median([natural_size(cloud) for cloud in clouds])))
+def scale_of(points: np.ndarray) -> Scale:
+    return Scale(natural_size(points), len(points) < _VOXELS * _LEAST_POINTS_A_VOXEL)
+
+
+def common_size(scales: Sequence[Scale]) -> float:
+    """One voxel size for clouds that are to be matched: between their own, and never far too coarse or too fine."""
+    sizes = [scale.size for scale in scales]
+    between = _FINER * min(float(np.exp(np.mean(np.log(sizes)))), 2 * min(sizes))
+    return round_size(max(between, *(_FINER * scale.size * scale.sparse for scale in scales)))
+
+
+def choose_voxel_size(*clouds: ArrayLike) -> float:
+    """The voxel size that `register` would use for these clouds."""
+    return common_size([scale_of(as_cloud(cloud)) for cloud in clouds])
