@@ -16,7 +16,7 @@ from pointnet_desc.io.folders import list_images
 from pointnet_desc.io.shipped import shipped_configs
 from pointnet_desc.patches.networks import build_network
 from pointnet_desc.training import losses
-from pointnet_desc.training.config import FitSettings, PairSettings, load_config
+from pointnet_desc.training.config import FitSettings, FrameConfig, PairSettings, load_config
 from pointnet_desc.training.fit import fit
 from pointnet_desc.training.frame_pairs import FramePairs
 from pointnet_desc.training.frame_store import FrameStore
@@ -36,7 +36,7 @@ def draw(network, images, seed=0):
     return FramePairs(FrameStore(images, CPU), network, PairSettings()).draw(seed, CPU)
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.parametrize("name", [name for name in shipped_configs() if isinstance(load_config(name), FrameConfig)])
 def test_every_config_trains_two_steps(name, frames, frame, tmp_path):
     result = pnd.train(frames, tmp_path, config=name, steps=2)
     assert result.scores["steps"] == 2 and result.scores == json.loads((tmp_path / "scores.json").read_text())

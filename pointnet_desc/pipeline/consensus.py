@@ -33,6 +33,10 @@ class Oriented:
     def select(self, rows: np.ndarray | slice) -> "Oriented":
         return Oriented(self.points[rows], self.normals[rows])
 
+    def evenly(self, count: int) -> "Oriented":
+        """At most `count` points, from all over."""
+        return self.select(np.linspace(0, len(self) - 1, min(count, len(self))).astype(int))
+
 
 def _invariants(side: Oriented) -> tuple[Tensor, Tensor, Tensor]:
     """(M, M) each: the distance between two points, the cosine of their normals, and one's height over the other."""

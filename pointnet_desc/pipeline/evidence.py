@@ -9,6 +9,7 @@ from pointnet_desc.pipeline.consensus import Oriented, support
 from pointnet_desc.pipeline.icp import ALIGNED, Target, jacobian
 
 _TOUCHING = 0.5
+_HOVERING = (2.5, 10)
 _SUREST = 300  # The rank at which a match counts half.
 
 
@@ -22,6 +23,7 @@ class Keypoints:
 class Weighed:
     """One value for each of H motions."""
 
+    matches: int
     inliers: np.ndarray
     """Matches that the motion brings together."""
     support: np.ndarray
@@ -37,17 +39,16 @@ class Weighed:
     firmness: np.ndarray
     """By how much the touching surfaces part when the source moves one voxel in the way that parts them least."""
 
-    @property
-    def score(self) -> np.ndarray:
-        """Like the log-odds that a motion is right. Any flat wall fits any other, so no one term is enough."""
-        terms = (
-            (1.5, self.support + 1),
-            (1.5, self.spread + 1),
-            (5, self.likeness + 0.02),
-            (4, self.fit + 0.02),
-            (2, self.firmness + 0.02),
+    def score(self, conflicts: np.ndarray | float = 1.0) -> np.ndarray:
+        """Like the log-odds that a motion is right. Any corner fits any other, so no one term is enough."""
+        return (
+            1.5 * np.log(self.support + 1)
+            + 2 * np.log(self.spread + 1)
+            + 4 * np.log(self.likeness + 0.02)
+            + 2.5 * np.log(self.fit + 0.02)
+            + 2 * np.log(self.firmness + 0.02)
+            - 2 * np.log(conflicts)
         )
-        return np.sum([power * np.log(values) for power, values in terms], 0)
 
 
 def _about_middle(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,6 +81,7 @@ def weigh(
     rates = jacobian(arms / np.maximum(radii, 1)[:, None, None], normals) * touching[..., None]
     weakest = np.linalg.eigvalsh(rates.mT @ rates)[:, 0] / np.maximum(touching.sum(1), 1)
     return Weighed(
+        matches=len(matched[0]),
         inliers=np.count_nonzero(closeness, 1),
         support=closeness @ (1 / (1 + (np.arange(closeness.shape[1]) / _SUREST) ** 2)),
         spread=_about_middle(matched[0].points[None], closeness > 0)[1],
@@ -88,3 +90,22 @@ def weigh(
         likeness=np.maximum(alike / landed, 0),
         firmness=np.sqrt(np.maximum(weakest, 0)),
     )
+
+
+def _heights_over(points: np.ndarray, surface: Target) -> np.ndarray:
+    """How far points (..., 3) lie above a surface. NaN for those beside it, or far from it."""
+    distances, rows = surface.tree.query(points, distance_upper_bound=_HOVERING[1], eps=0.1)
+    rows %= len(surface)
+    heights = np.abs(np.einsum("...c,...c->...", points - surface.points[rows], surface.normals[rows]))
+    return np.where(distances**2 - heights**2 < (1 + 0.15 * heights) ** 2, heights, np.nan)
+
+
+def conflicts(motions: np.ndarray, source: Target, target: Target, count: int) -> np.ndarray:
+    """(H,) of `count` points of each cloud, those over the other's surface: the share that hover well clear of it.
+
+    A scanner that saw a wall would also have seen a chair in front of it. This needs no knowledge of where it stood.
+    """
+    there = _heights_over(move(motions, source.evenly(count).points), target)
+    back = _heights_over(move(np.linalg.inv(motions), target.evenly(count).points), source)
+    heights = np.hstack([there, back])
+    return (np.sum(heights > _HOVERING[0], 1) + 2) / (np.sum(heights >= 0, 1) + 5)  # Few points prove nothing.

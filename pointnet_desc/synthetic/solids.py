@@ -70,7 +70,7 @@ class Scene:
         columns, rows = spread(first) + np.stack([columns, rows])
         # In each solid's own coordinates, a ray is start + depth * step.
         per_column, per_row, constant = spread(self.inverses @ rotation @ np.linalg.inv(camera.matrix))
-        step = per_column * columns.astype(np.float32) + per_row * rows.astype(np.float32) + constant
+        step = per_column * columns.astype(np.float32) + per_row * rows.astype(np.float32) + constant + 1e-20
         start, shape = (
             spread((self.inverses @ (position - self.centres)[..., None])[..., 0]),
             spread(self.shapes + 1e-7),

@@ -9,32 +9,17 @@ import numpy as np
 from pointnet_desc.core.rigid import inverse, rigid
 from pointnet_desc.core.search import nearest_both_ways
 from pointnet_desc.models.clouds import CloudModel
-from pointnet_desc.pipeline.consensus import distinct, hypotheses, separation
-from pointnet_desc.pipeline.evidence import Keypoints, weigh
+from pointnet_desc.pipeline.consensus import distinct, hypotheses
+from pointnet_desc.pipeline.evidence import Keypoints, conflicts, weigh
 from pointnet_desc.pipeline.icp import Target, refine
+from pointnet_desc.pipeline.verdict import Evidence, choose
 from pointnet_desc.voxels.thin import common_size, scale_of
 
-_MATCHES, _HYPOTHESES, _FINALISTS = 1000, 24, 4
+_MATCHES, _HYPOTHESES, _FINALISTS = 1000, 24, 5
 _FEW, _MANY = 500, 2000  # Points for a first look, and for the last.
 _COARSE, _FINE = (1, 0.7, 0.5), (0.5,) * 12
 _LEAST_VOXELS = 50
 _SUSPECT_RATIO, _MOST_RATIO = 2.5, 40  # Of the two clouds' sizes.
-_RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different answer.
-_LEAST_SCORE, _LEAST_LEAD, _LEAST_FIRMNESS, _LEAST_INLIERS = -1.0, 1.0, 0.05, 10
-_REPORTED = ("inliers", "overlap", "fit", "likeness", "firmness", "score")
-
-
-@dataclass(frozen=True)
-class Evidence:
-    matches: int
-    inliers: int
-    overlap: float
-    fit: float
-    likeness: float
-    firmness: float
-    score: float
-    lead: float | None
-    """Of the score over that of the best different pose, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -88,19 +73,6 @@ def describe_cloud(model: CloudModel, cloud: np.ndarray, voxel_size: float, seed
     return Described(surface.origin, voxel_size, Target(points, normals), keypoints)
 
 
-def _verdict(evidence: Evidence) -> str | None:
-    if evidence.inliers >= _LEAST_INLIERS and evidence.firmness < _LEAST_FIRMNESS:
-        return "ambiguous: the surfaces that meet could slide or turn on each other, as planes and cylinders do"
-    if evidence.inliers < _LEAST_INLIERS or evidence.score < _LEAST_SCORE:
-        return (
-            f"the clouds overlap too little, or not at all: under the best pose {evidence.inliers} of"
-            f" {evidence.matches} matches agree, and {evidence.fit:.0%} of the points that meet lie on one surface"
-        )
-    if evidence.lead is not None and evidence.lead < _LEAST_LEAD:
-        return "ambiguous: two different poses fit about equally well"
-    return None
-
-
 def register_described(source: Described, target: Described, seed: int) -> RegisterResult:
     size = source.voxel_size
     if (fewest := min(len(source.surface), len(target.surface))) < _LEAST_VOXELS:
@@ -113,24 +85,18 @@ def register_described(source: Described, target: Described, seed: int) -> Regis
     rows = nearest_both_ways(ours.descriptors, theirs.descriptors, _MATCHES)
     matched = ours.at.select(rows[:, 0]), theirs.at.select(rows[:, 1])
     anchors = matched[0].points, matched[1].points
-    few, many = (source.surface.select(slice(0, None, -(-len(source.surface) // count))) for count in (_FEW, _MANY))
+    few = source.surface.evenly(_FEW)
 
     motions = hypotheses(*matched, _HYPOTHESES, seed)
-    motions = motions[distinct(motions, weigh(motions, ours, theirs, matched, _FEW).score, few.points, _FINALISTS)]
+    motions = motions[distinct(motions, weigh(motions, ours, theirs, matched, _FEW).score(), few.points, _FINALISTS)]
     motions = np.array([refine(few, target.surface, motion, _COARSE, anchors) for motion in motions])
     weighed = weigh(motions, ours, theirs, matched, _MANY)
-    best = int(weighed.score.argmax())
-    rivals = weighed.score[separation(motions, motions[best], few.points) > _RIVAL]
-    motion = refine(many, target.surface, motions[best], _FINE, anchors)
+    best, evidence = choose(motions, weighed, conflicts(motions, source.surface, target.surface, _FEW), few.points)
+    motion = refine(source.surface.evenly(_MANY), target.surface, motions[best], _FINE, anchors)
 
-    evidence = Evidence(
-        matches=len(rows),
-        lead=float(weighed.score[best] - rivals.max()) if len(rivals) else None,
-        **{name: getattr(weighed, name)[best].item() for name in _REPORTED},
-    )
     rotation = motion[:3, :3]
     guess = rigid(rotation, size * motion[:3, 3] + target.origin - rotation @ source.origin)
-    return RegisterResult(guess, _verdict(evidence), size, evidence)
+    return RegisterResult(guess, evidence.objection(), size, evidence)
 
 
 def register_clouds(

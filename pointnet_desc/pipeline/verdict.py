@@ -1,0 +1,57 @@
+"""Which rigid motion is best, and whether it is good enough to be an answer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pointnet_desc.pipeline.consensus import separation
+from pointnet_desc.pipeline.evidence import Weighed
+
+_RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different answer.
+_LEAST_INLIERS, _LEAST_FIRMNESS, _LEAST_LEAD = 10, 0.05, 1.0
+_AMPLE_LEAD = 6.0
+_LEAST_TOTAL = 16.0  # Of the score and the lead together.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """For the best pose. `Weighed` and `conflicts` define the figures."""
+
+    matches: int
+    inliers: int
+    overlap: float
+    fit: float
+    likeness: float
+    firmness: float
+    conflict: float
+    score: float
+    lead: float | None
+    """Of the score over that of the best different pose, if there is one."""
+
+    def objection(self) -> str | None:
+        """Why the pose is no answer, if it is none."""
+        lead = _AMPLE_LEAD if self.lead is None else min(self.lead, _AMPLE_LEAD)
+        if self.inliers >= _LEAST_INLIERS and self.firmness < _LEAST_FIRMNESS:
+            return "ambiguous: the surfaces that meet could slide or turn on each other, as planes and cylinders do"
+        if self.inliers < _LEAST_INLIERS or self.score + _AMPLE_LEAD < _LEAST_TOTAL:
+            return (
+                f"the clouds overlap too little, or not at all: under the best pose {self.inliers} of {self.matches}"
+                f" matches agree, and {self.fit:.0%} of the points that meet lie on one surface"
+            )
+        if lead < _LEAST_LEAD or self.score + lead < _LEAST_TOTAL:
+            return "ambiguous: two different poses fit about equally well"
+        return None
+
+
+def choose(motions: np.ndarray, weighed: Weighed, conflicts: np.ndarray, points: np.ndarray) -> tuple[int, Evidence]:
+    """The row of the best motion, and its evidence. Motions differ by where they put `points`."""
+    scores = weighed.score(conflicts)
+    best = int(scores.argmax())
+    rivals = scores[separation(motions, motions[best], points) > _RIVAL]
+    return best, Evidence(
+        matches=weighed.matches,
+        **{name: getattr(weighed, name)[best].item() for name in ("inliers", "overlap", "fit", "likeness", "firmness")},
+        conflict=float(conflicts[best]),
+        score=float(scores[best]),
+        lead=float(scores[best] - rivals.max()) if len(rivals) else None,
+    )
