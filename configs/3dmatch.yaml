@@ -12,7 +12,7 @@ pairs:
   points: 8
   prefer_relief: false
   slack: 0
-  grids: {tilt: 0, jitter: 0, zoom: 1, noise: 0, shared_stretch: 1, mirror: true}
+  grids: {tilt: 45, jitter: 0, zoom: 1, noise: 0, shared_stretch: 1, mirror: true}
 fit:
   steps: 3000
   optimizer: adamw

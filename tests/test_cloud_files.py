@@ -62,6 +62,7 @@ TEXT = {
     "spaces.xyz": lines("  {}  {} {}\n"),
     "commas.csv": lines("{}, {}, {}\r\n") + ",,\r\n",
     "named.csv": "\ufeffid,Z (m),X (m),Y (m),label\n" + lines("{index},{2},{0},{1},wall\n"),
+    "units.csv": "Survey 12\nz,y,x,i\nm,m,m,-\n" + lines("{2},{1},{0},1\n"),
     "quoted.csv": '"x","y","z"\n' + lines('"{}","{}","{}"\n'),
     "semicolons.csv": "x;y;z\n" + lines("{};{};{}\n").replace(".", ","),
     "decimal-commas.txt": lines("{} {} {}\n").replace(".", ","),
@@ -123,6 +124,8 @@ def test_points_that_mark_no_return_are_dropped_and_counted(tmp_path, caplog):
         ("a.csv", lines("{index},{},{},{}\n").encode(), "row number"),
         ("a.csv", ("a,b,c,d\n" + lines("{},{},{},1\n")).encode(), "which columns"),
         ("a.xyz", lines("{} {} {}\n")[:-12].encode(), "x, y and z on each line"),
+        ("a.csv", ("z,y,x\n1,n/a,3\n" + lines("{},{},{}\n")).encode(), "1,n/a,3"),
+        ("a.csv", (lines("{},{},{}\n") + "#DIV/0!,2,3\n").encode(), "#DIV/0!"),
         ("a.png", b"\x89PNG", "not a point cloud"),
     ],
 )

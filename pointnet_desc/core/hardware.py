@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from pointnet_desc.core.errors import InputError
 
@@ -25,6 +27,18 @@ def gains_by_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return torch.cpu._is_avx512_bf16_supported()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_numpy() -> Iterator[None]:
+    """Where NumPy and PyTorch take turns at small jobs, the idle threads of one spin on the cores of the other."""
+    with _thread_pools().select(internal_api="openblas").limit(limits=1):
+        yield
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from pointnet_desc.core.chance import derive_seed
 from pointnet_desc.core.errors import InputError
+from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.rigid import move, rigid
 from pointnet_desc.core.search import mutual_nearest
@@ -117,6 +118,7 @@ def _attempt_scene(model: CloudModel, pairs: Sequence[TruePair], rotated: bool, 
     return attempts
 
 
+@serial_numpy()
 def attempt_all(model: CloudModel, pairs: Sequence[TruePair], seed: int) -> list[Attempt]:
     """Every pair, plain and rotated."""
     by_folder = groupby(sorted(pairs, key=lambda pair: pair.scene.fragments), lambda pair: pair.scene.fragments)

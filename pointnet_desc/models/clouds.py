@@ -10,7 +10,7 @@ from torch import Tensor
 from pointnet_desc.core.chance import Chance
 from pointnet_desc.core.clouds import as_cloud, check_voxel_size
 from pointnet_desc.core.errors import InputError
-from pointnet_desc.core.hardware import denormals_flushed
+from pointnet_desc.core.hardware import denormals_flushed, serial_numpy
 from pointnet_desc.core.records import Features
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.models.base import Model, as_points
@@ -38,6 +38,7 @@ class CloudModel(Model):
     def _describe(self, surface: Surface, centres: Tensor) -> Tensor:
         """Descriptors at one or more centres, which are in the surface's voxels."""
 
+    @serial_numpy()
     def surface(self, cloud: ArrayLike, voxel_size: float | None = None) -> Surface:
         points = as_cloud(cloud)
         return prepare(
@@ -121,6 +122,7 @@ class LearnedCloudModel(Trained[VoxelNetwork], CloudModel):
 
     def _describe(self, surface: Surface, centres: Tensor) -> Tensor:
         network, levels = self.network, self.network.prepare(surface)
-        count = network.cpu_batch * (1 if centres.is_cpu else _CUDA_FACTOR)
-        grids = (network.read(levels, batch, network.axes(levels, batch)) for batch in centres.split(count))
-        return torch.cat([network(batch.to(next(network.parameters()).dtype)) for batch in grids])
+        built, encoded = (count * (1 if centres.is_cpu else _CUDA_FACTOR) for count in network.cpu_batches)
+        grids = (network.read(levels, batch, network.axes(levels, batch)) for batch in centres.split(built))
+        dtype = next(network.parameters()).dtype
+        return torch.cat([network(part) for batch in grids for part in batch.to(dtype).split(encoded)])

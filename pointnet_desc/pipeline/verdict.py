@@ -10,7 +10,7 @@ from pointnet_desc.pipeline.evidence import Weighed
 _RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different answer.
 _LEAST_INLIERS, _LEAST_FIRMNESS, _LEAST_LEAD = 10, 0.05, 1.0
 _AMPLE_LEAD = 6.0
-_LEAST_TOTAL = 16.0  # Of the score and the lead together.
+_LEAST_TOTAL = 14.4  # Of the score and the lead together.
 
 
 @dataclass(frozen=True)

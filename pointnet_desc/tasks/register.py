@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.rigid import inverse, rigid
 from pointnet_desc.core.search import nearest_both_ways
 from pointnet_desc.models.clouds import CloudModel
@@ -99,6 +100,7 @@ def register_described(source: Described, target: Described, seed: int) -> Regis
     return RegisterResult(guess, evidence.objection(), size, evidence)
 
 
+@serial_numpy()
 def register_clouds(
     model: CloudModel, source: np.ndarray, target: np.ndarray, voxel_size: float | None, seed: int
 ) -> RegisterResult:

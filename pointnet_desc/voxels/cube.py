@@ -50,7 +50,7 @@ def truncated_distances(occupied: Tensor) -> Tensor:
 
 class CubeNetwork(VoxelNetwork):
     finest = 1 / CELLS_A_VOXEL
-    cpu_batch = 64
+    cpu_batches = (64, 8)
     size = 512
 
     def __init__(self, settings: CubeSettings) -> None:

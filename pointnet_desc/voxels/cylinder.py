@@ -55,7 +55,7 @@ class CylinderSettings(Settings):
 
 class CylinderNetwork(VoxelNetwork):
     finest = 1.0
-    cpu_batch = 4096
+    cpu_batches = (4096, 512)
     waves: Tensor
 
     def __init__(self, settings: CylinderSettings) -> None:

@@ -47,23 +47,28 @@ class Group:
         return owners, self.near.index_select(0, pairs.sub(owners, alpha=len(self.near))), local
 
 
-def groups(points: Tensor, centres: Tensor, radius: float) -> Iterator[Group]:
-    """Halve the centres, as a k-d tree does, until those of a group and the points in their box are few enough."""
-    limit = _CPU_PAIRS if points.is_cpu else _CUDA_PAIRS
-    waiting = [tuple(torch.arange(len(rows), device=points.device) for rows in (centres, points))]
+def _split(points: np.ndarray, centres: np.ndarray, radius: float, limit: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Halve the centres (3, K), as a k-d tree does, until they and the points (3, N) in their box are few enough."""
+    waiting = [(np.arange(centres.shape[1]), np.arange(points.shape[1]))]
     while waiting:
         rows, near = waiting.pop()
-        own = centres.index_select(0, rows)
-        low, high = own.detach().T.contiguous().aminmax(dim=1)
-        middle, offsets = (low + high) / 2, points.index_select(0, near)
-        offsets = offsets - middle
-        beyond = (offsets.abs() - ((high - low) / 2 + radius)).relu_() @ torch.ones_like(middle)
-        inside = (beyond == 0).nonzero()[:, 0]
-        near = near.index_select(0, inside)
+        own, candidates = centres.take(rows, 1), points.take(near, 1)
+        low, high = own.min(1, keepdims=True), own.max(1, keepdims=True)
+        near = near[((candidates >= low - radius) & (candidates <= high + radius)).all(0)]
         if len(rows) == 1 or len(rows) * len(near) <= limit:
-            yield Group(rows, near, own - middle, offsets.index_select(0, inside))
+            yield rows, near
         else:
-            waiting += [(half, near) for half in rows[own[:, (high - low).argmax()].argsort()].chunk(2)]
+            order = rows[own[(high - low).argmax()].argpartition(len(rows) // 2)]
+            waiting += [(order[: len(rows) // 2], near), (order[len(rows) // 2 :], near)]
+
+
+def groups(points: Tensor, centres: Tensor, radius: float) -> Iterator[Group]:
+    of_points, of_centres = (np.ascontiguousarray(values.detach().cpu().numpy().T) for values in (points, centres))
+    for found in _split(of_points, of_centres, radius, _CPU_PAIRS if points.is_cpu else _CUDA_PAIRS):
+        rows, near = (torch.from_numpy(indices).to(points.device) for indices in found)
+        own = centres.index_select(0, rows)
+        middle = own.detach().mean(0)
+        yield Group(rows, near, own - middle, points.index_select(0, near) - middle)
 
 
 def in_order(parts: list[tuple[Tensor, Tensor]]) -> Tensor:
@@ -71,4 +76,4 @@ def in_order(parts: list[tuple[Tensor, Tensor]]) -> Tensor:
     if len(parts) == 1:
         return parts[0][1]
     rows, values = (torch.cat(column) for column in zip(*parts, strict=True))
-    return values.index_select(0, rows.argsort())
+    return values.index_select(0, torch.empty_like(rows).scatter_(0, rows, torch.arange(len(rows), device=rows.device)))

@@ -24,8 +24,8 @@ class VoxelNetwork(Encoder):
     frequencies = None
     finest: float
     """The spacing of the points that it reads."""
-    cpu_batch: int
-    """How many grids to build and encode at once on a CPU."""
+    cpu_batches: tuple[int, int]
+    """How many grids a CPU builds at once, and how many it encodes at once, so that activations stay in its cache."""
 
     def prepare(self, surface: Surface) -> list[Level]:
         """The points that grids are filled from."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pointnet_desc.core.clouds import as_cloud
 
 _BITS = 21  # Of a voxel's index along each axis, so that three fit one integer.
-_SAMPLE = 30_000
+_AXES_SAMPLE, _SIZE_SAMPLE = 3000, 120_000
 _VOXELS = 4500  # About as many as the scans that the shipped model learned from had.
 _LEAST_POINTS_A_VOXEL = 1.5
 _FINER = 0.85  # What two clouds share is smaller than either.
@@ -34,7 +34,7 @@ def sample_rows(points: np.ndarray, count: int) -> np.ndarray:
 
 def principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Axes that turn with the cloud, as rows from the shortest, and its middle. Far outliers move neither."""
-    sample = sample_rows(points, _SAMPLE)
+    sample = sample_rows(points, _AXES_SAMPLE)
     middle = sample.mean(0)
     for _ in range(2):
         distances = np.linalg.norm(sample - middle, axis=1)
@@ -48,7 +48,7 @@ def principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _principal_coordinates(points: np.ndarray) -> np.ndarray:
     axes, middle = principal_axes(points)
-    return axes @ (points - middle).T
+    return axes @ points.T - (axes @ middle)[:, None]
 
 
 def _keys(coordinates: np.ndarray, size: float) -> np.ndarray:
@@ -71,7 +71,7 @@ def thin(points: np.ndarray, size: float, weights: np.ndarray | None = None) -> 
 
 def natural_size(points: np.ndarray) -> float:
     """The voxel size at which a cloud fills about 4,500 voxels, or a larger one where its points are too sparse."""
-    coordinates = _principal_coordinates(sample_rows(points, 4 * _SAMPLE))
+    coordinates = _principal_coordinates(sample_rows(points, _SIZE_SAMPLE))
     wanted = min(_VOXELS, coordinates.shape[1] / _LEAST_POINTS_A_VOXEL)
     size = float(np.quantile(np.abs(coordinates[2]), 0.9)) / 25 or float(np.abs(coordinates).max()) or 1.0
     for _ in range(8):
