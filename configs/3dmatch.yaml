@@ -8,15 +8,15 @@ pairs:
   baseline: 1
   separation: 2
   scans: 384
-  overlaps: 4
-  points: 8
+  overlaps: 8
+  points: 4
   prefer_relief: false
   slack: 0
-  grids: {tilt: 45, jitter: 0, zoom: 1, noise: 0, shared_stretch: 1, mirror: true}
+  grids: {tilt: 0, jitter: 0, zoom: 1, noise: 0, shared_stretch: 1, mirror: true}
 fit:
   steps: 3000
-  optimizer: adamw
-  learning_rate: 0.001
+  optimizer: muon
+  learning_rate: 0.002
   contrastive_weight: 1
   contrastive_loss: margin
   reconstruction_weight: 0

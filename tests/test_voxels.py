@@ -14,6 +14,7 @@ from pointnet_desc.core.search import nearest_both_ways
 from pointnet_desc.synthetic.solids import BALL, Scene, solid
 from pointnet_desc.training.config import load_config
 from pointnet_desc.voxels import neighbours
+from pointnet_desc.voxels.cube import Convolution
 from pointnet_desc.voxels.network import Level
 from pointnet_desc.voxels.networks import build_network
 from pointnet_desc.voxels.planes import fit_planes
@@ -91,7 +92,7 @@ def test_the_tdf_is_the_published_function_of_the_distance_to_the_nearest_point(
 @pytest.mark.parametrize(("name", "convolutions", "pools"), [("3dmatch", 8, 1), ("3dmatch-deep", 12, 0)])
 def test_the_published_networks_have_their_layers(name, convolutions, pools):
     network = build_network(load_config(name).network)
-    widths = [layer.out_channels for layer in network.modules() if isinstance(layer, torch.nn.Conv3d)]
+    widths = [len(layer.weight) for layer in network.modules() if isinstance(layer, Convolution)]
     assert len(widths) == convolutions and sorted(set(widths)) == [64, 128, 256, 512]
     assert sum(isinstance(layer, torch.nn.MaxPool3d) for layer in network.modules()) == pools
     assert network(torch.zeros(1, 1, 30, 30, 30)).shape == (1, 512)

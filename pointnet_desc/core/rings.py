@@ -19,9 +19,9 @@ class LayerSettings(Settings):
     padding: NonNegativeInt = 0
 
 
-def weight_matrix(rows: int, columns: int) -> nn.Parameter:
+def weight_matrix(rows: int, columns: int, gain: float = 1) -> nn.Parameter:
     """Every weight here is a matrix, which is what the Muon optimiser takes."""
-    return nn.Parameter(torch.randn(rows, columns) / math.sqrt(columns))
+    return nn.Parameter(gain * torch.randn(rows, columns) / math.sqrt(columns))
 
 
 class RingConvolution(nn.Module):

@@ -97,8 +97,8 @@ class ScanConfig(Settings):
     def _check(self) -> Self:
         if self.fit.reconstruction_weight:
             raise ValueError("a voxel network has no decoder, so reconstruction_weight must be 0")
-        if self.network.kind != "cylinder" and (self.fit.optimizer == "muon" or self.fit.adversarial_step):
-            raise ValueError("the muon optimizer and adversarial_step need the cylinder network")
+        if self.network.kind != "cylinder" and self.fit.adversarial_step:
+            raise ValueError("adversarial_step needs the cylinder network")
         return self
 
 

@@ -41,11 +41,10 @@ def info_nce(scores: Tensor, pairs: Pairs, scale: float) -> Tensor:
 
 
 def margin_loss(scores: Tensor, pairs: Pairs) -> Tensor:
-    """Hadsell's contrastive loss with a margin of 1, on each true pair and one random false pair for it."""
+    """Hadsell's contrastive loss with a margin of 1. A true pair weighs as much as all of its false pairs together."""
     squares = (2 - 2 * scores).clamp(min=1e-8)
-    chosen = (torch.rand_like(scores) + pairs.negatives).argmax(1, keepdim=True)
-    shortfall = (1 - squares.gather(1, chosen).sqrt()).relu() * pairs.negatives.gather(1, chosen)
-    return _mean_over_usable(squares.diagonal() + shortfall[:, 0].square(), pairs) / 4
+    shortfalls = (1 - squares.sqrt()).relu().square() * pairs.negatives
+    return _mean_over_usable(squares.diagonal() + shortfalls.sum(1) / pairs.negatives.sum(1).clamp(min=1), pairs) / 4
 
 
 def accuracy(scores: Tensor, pairs: Pairs) -> Tensor:

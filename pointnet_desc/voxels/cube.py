@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from pointnet_desc.core.rings import weight_matrix
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.voxels.neighbours import groups, in_order
 from pointnet_desc.voxels.network import Level, VoxelNetwork
@@ -48,6 +49,20 @@ def truncated_distances(occupied: Tensor) -> Tensor:
     return 1 - squares.float().sqrt() / CELLS_A_VOXEL
 
 
+class Convolution(nn.Module):
+    """3x3x3, with ReLU. Its parameters are matrices, which Muon takes, and which make it channels-last."""
+
+    def __init__(self, inputs: int, channels: int, stride: int, padding: int) -> None:
+        super().__init__()
+        self.stride, self.padding = stride, padding
+        self.weight = weight_matrix(channels, 27 * inputs, math.sqrt(2))
+        self.bias = nn.Parameter(torch.zeros(1, channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight.unflatten(1, (3, 3, 3, -1)).permute(0, 4, 1, 2, 3)
+        return functional.conv3d(x, weight, self.bias[0], self.stride, self.padding).relu_()
+
+
 class CubeNetwork(VoxelNetwork):
     finest = 1 / CELLS_A_VOXEL
     cpu_batches = (64, 8)
@@ -60,16 +75,10 @@ class CubeNetwork(VoxelNetwork):
             if layer is _POOL:
                 self.layers.append(nn.MaxPool3d(2))
                 continue
-            convolution = nn.Conv3d(inputs, max(1, round(layer[0] * settings.width)), 3, *layer[1:])
-            nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
-            convolution.weight.data = convolution.weight.data.to(
-                memory_format=torch.channels_last_3d
-            )  # Faster on a CPU.
-            convolution.bias = nn.Parameter(torch.zeros(convolution.out_channels))
-            self.layers.extend([convolution, nn.ReLU(inplace=True)])
-            inputs = convolution.out_channels
-        self.head = nn.Linear(inputs, self.size)
-        nn.init.normal_(self.head.weight, std=1 / math.sqrt(inputs * self.size))  # Distances start near the margin.
+            channels = max(1, round(layer[0] * settings.width))
+            self.layers.append(Convolution(inputs, channels, *layer[1:]))
+            inputs = channels
+        self.head = weight_matrix(self.size, inputs, 1 / math.sqrt(self.size))  # Distances start near the margin.
 
     def prepare(self, surface: Surface) -> list[Level]:
         points = surface.to_voxels(thin(surface.cloud, 0.75 * self.finest * surface.voxel_size)[0])
@@ -90,4 +99,4 @@ class CubeNetwork(VoxelNetwork):
         return truncated_distances(in_order(parts))[:, None]
 
     def forward(self, grids: Tensor) -> Tensor:
-        return self.head(self.layers(grids).flatten(1)).float()
+        return functional.linear(self.layers(grids).flatten(1), self.head).float()

@@ -47,7 +47,9 @@ class Group:
         return owners, self.near.index_select(0, pairs.sub(owners, alpha=len(self.near))), local
 
 
-def _split(points: np.ndarray, centres: np.ndarray, radius: float, limit: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _split(
+    points: np.ndarray, centres: np.ndarray, radius: float, limit: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Halve the centres (3, K), as a k-d tree does, until they and the points (3, N) in their box are few enough."""
     waiting = [(np.arange(centres.shape[1]), np.arange(points.shape[1]))]
     while waiting:
