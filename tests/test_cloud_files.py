@@ -146,6 +146,9 @@ def test_both_depth_layouts_give_the_same_sequence(tmp_path):
     np.savetxt(tum / "groundtruth.txt", track, header="time")
     with pytest.raises(pnd.InputError, match=r"camera-intrinsics\.txt"):
         read_sequences(tum)
+    np.savetxt(tum / "camera-intrinsics.txt", made.matrix * [[2], [2], [1]])
+    with pytest.raises(pnd.InputError, match="another size"):
+        read_sequences(tum)
     np.savetxt(tum / "camera-intrinsics.txt", made.matrix)
 
     assert kind_of(tmp_path) == "depth"

@@ -133,6 +133,8 @@ def test_other_units_few_points_and_wrong_arguments_are_named(room, scan):
         pnd.register(source.T, target)
     with pytest.raises(pnd.InputError, match="describes point clouds"):
         pnd.match(np.eye(64), np.eye(64), scan)
+    with pytest.raises(pnd.InputError, match="describes point clouds"):
+        pnd.laf_descriptor("scan")
 
 
 def test_registering_imports_no_heavy_library(room, tmp_path):

@@ -43,6 +43,11 @@ def test_thinning_and_the_voxel_size_follow_the_cloud(seed, scale):
     assert pnd.choose_voxel_size(moved) == pytest.approx(scale * pnd.choose_voxel_size(points))
 
 
+def test_repeated_points_do_not_shrink_the_voxel_size(room):
+    sparse = room[0][::40]
+    assert pnd.choose_voxel_size(sparse.repeat(6, 0)) == pytest.approx(pnd.choose_voxel_size(sparse), rel=0.3)
+
+
 @given(seeds, st.floats(0.3, 3))
 def test_neighbours_are_those_of_a_full_search(seed, radius):
     random, found = np.random.default_rng(seed), np.zeros((30, 200), bool)
@@ -58,9 +63,9 @@ def test_neighbours_are_those_of_a_full_search(seed, radius):
 
 
 @given(seeds)
-def test_a_plane_gives_its_normal_and_a_lone_point_gives_some(seed):
+def test_a_plane_gives_its_normal_and_a_far_lone_point_gives_some(seed):
     motion = random_motion(seed)
-    points = move(motion, np.vstack([np.random.default_rng(seed).uniform(-3, 3, (80, 3)) * (1, 1, 0), [0, 0, 50]]))
+    points = move(motion, np.vstack([np.random.default_rng(seed).uniform(-3, 3, (80, 3)) * (1, 1, 0), [0, 0, 2e5]]))
     normals = fit_planes(*2 * [torch.from_numpy(points).float()], 4).normals.numpy()
     np.testing.assert_allclose(np.abs(normals[:-1] @ motion[:3, 2]), 1, atol=1e-4)
     assert np.linalg.norm(normals[-1]) == pytest.approx(1)

@@ -26,7 +26,7 @@ from pointnet_desc.pipeline.mining import (
     mine_cloud,
     mine_depth,
 )
-from pointnet_desc.voxels.thin import natural_size
+from pointnet_desc.voxels.thin import scale_of
 
 MATCHES = 10_000
 """Each has a non-match too, which makes 30,000 patches."""
@@ -91,7 +91,7 @@ def depth_tests(sequences: Sequence[DepthSequence], baseline: float, seed: int) 
 def cloud_tests(clouds: Sequence[np.ndarray], seed: int) -> list[KeypointTest]:
     """Between partial, noisy views of each cloud."""
     random = np.random.default_rng(seed % 2**64)
-    scenes = [mine_cloud(cloud, natural_size(cloud), random) for cloud in clouds]
+    scenes = [mine_cloud(cloud, scale_of(cloud).size, random) for cloud in clouds]
     return [draw_test(scans, MATCHES // len(clouds), seed) for scans in scenes if scans.matches]
 
 

@@ -16,6 +16,7 @@ from pointnet_desc.io.folders import ImageFiles, find_files
 _INTRINSICS = "camera-intrinsics.txt"
 _DEPTH, _POSE = ".depth.png", ".pose.txt"
 _TUM_FRAMES, _TUM_POSES = "depth.txt", "groundtruth.txt"
+_MOST_OFF_CENTRE = 0.2  # Of the frame, for the principal point.
 _LONGEST_GAP = 0.02  # Seconds from a TUM frame to its pose.
 
 
@@ -81,7 +82,10 @@ def read_sequence(folder: Path, name: str) -> DepthSequence:
     if not known.all():
         logging.getLogger(__name__).warning("skipped %d frames of %s: they have no pose", np.sum(~known), folder)
     depths = DepthFiles([path for path, kept in zip(paths, known, strict=True) if kept], 5000 if is_tum else 1000)
-    return DepthSequence(name, _intrinsics(folder), poses[known], depths)
+    matrix, size = _intrinsics(folder), depths[0].shape[::-1]
+    if np.abs(matrix[:2, 2] / size - 0.5).max() > _MOST_OFF_CENTRE:
+        raise InputError(f"{folder}: its {_INTRINSICS} is for frames of another size than {size[0]}x{size[1]}")
+    return DepthSequence(name, matrix, poses[known], depths)
 
 
 def read_sequences(root: Path) -> list[DepthSequence]:

@@ -96,7 +96,7 @@ class Fpfh(CloudModel):
 
 class SpinImages(CloudModel):
     size = SPIN_BINS[0] * SPIN_BINS[1]
-    radius = 10.0
+    radius = 16.0
 
     def __init__(self) -> None:
         super().__init__({"kind": "spin"})

@@ -5,8 +5,10 @@ from kornia.feature import LAFDescriptor
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.frames import SMALLEST_SIDE
 from pointnet_desc.models import ModelLike, load_learned
+from pointnet_desc.models.learned import LearnedModel
 
 
 class PatchDescriptor(nn.Module):
@@ -14,7 +16,10 @@ class PatchDescriptor(nn.Module):
 
     def __init__(self, model: ModelLike = "thermal") -> None:
         super().__init__()
-        self.network = load_learned(model, "the kornia adapter").build().freeze()
+        learned = load_learned(model, "the kornia adapter")
+        if not isinstance(learned, LearnedModel):
+            raise InputError(f"the kornia adapter takes images, and the model {model} describes {learned.takes}")
+        self.network = learned.build().freeze()
         self.side = max(SMALLEST_SIDE, round(2 * float(self.network.offsets.abs().max())) + 1)
 
     def _describe(self, patches: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class PairSettings(Settings):
 class ScanPairSettings(Settings):
     """How matches are mined from scans, and how a batch is made of them."""
 
-    voxel_size: PositiveFloat | None = None
+    depth_voxel_size: PositiveFloat | None = None
     fused: tuple[PositiveInt, PositiveInt] = (1, 10)
     baseline: NonNegativeFloat = 0
     scans: PositiveInt = 300

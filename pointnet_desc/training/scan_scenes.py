@@ -14,31 +14,34 @@ from pointnet_desc.io.clouds import read_cloud
 from pointnet_desc.pipeline.mining import ROOM_VOXEL, Frame, cut_windows, mine_cloud, mine_depth
 from pointnet_desc.synthetic.rooms import generate_scans
 from pointnet_desc.training.config import ScanPairSettings
-from pointnet_desc.voxels.thin import natural_size
+from pointnet_desc.voxels.thin import scale_of
 
 _SIZE_RANGE = 1.35  # Either way from the natural voxel size: a pair's size suits neither of its clouds exactly.
 _LEAST_POINTS = 500
 _OBJECT_SHARE = 0.12
 
 
-def _voxel_size(clouds: Sequence[np.ndarray], settings: ScanPairSettings, random: Generator) -> float:
-    if settings.voxel_size:
-        return settings.voxel_size
-    sizes = [natural_size(clouds[index].astype(np.float64)) for index in random.integers(len(clouds), size=3)]
+def _voxel_size(clouds: Sequence[np.ndarray], random: Generator) -> float:
+    sizes = [scale_of(clouds[index].astype(np.float64)).size for index in random.integers(len(clouds), size=3)]
     return float(np.median(sizes) * _SIZE_RANGE ** random.uniform(-1, 1))
 
 
 def depth_scenes(
     sequence: DepthSequence, frames: Sequence[int], finest: float, settings: ScanPairSettings, random: Generator
 ) -> Iterator[MatchedScans]:
-    """Without end: each time, the `frames` are cut into other scans, at another voxel size."""
-    spacing = 0.4 * finest * (settings.voxel_size or ROOM_VOXEL)
+    """Without end: each time, the `frames` are cut into other scans."""
+    fixed = settings.depth_voxel_size
+    size = fixed or ROOM_VOXEL
     loaded: dict[int, Frame] = {}
     while True:
         windows = cut_windows(frames, settings.fused, random)
-        loaded = {index: loaded.get(index) or Frame(sequence, index, spacing) for window in windows for index in window}
-        scene = mine_depth([[loaded[index] for index in window] for window in windows], 0, settings.baseline, random)
-        yield replace(scene, voxel_size=_voxel_size(scene.clouds, settings, random)) if scene.matches else scene
+        loaded = {
+            index: loaded.get(index) or Frame(sequence, index, 0.4 * finest * size)
+            for window in windows
+            for index in window
+        }
+        scene = mine_depth([[loaded[index] for index in window] for window in windows], size, settings.baseline, random)
+        yield replace(scene, voxel_size=_voxel_size(scene.clouds, random)) if scene.matches and not fixed else scene
 
 
 def read_training_cloud(path: Path) -> np.ndarray:
@@ -49,11 +52,11 @@ def read_training_cloud(path: Path) -> np.ndarray:
     return cloud
 
 
-def cloud_scenes(path: Path, settings: ScanPairSettings, random: Generator) -> Iterator[MatchedScans]:
+def cloud_scenes(path: Path, random: Generator) -> Iterator[MatchedScans]:
     """Without end: each time, other views of the cloud, at another voxel size."""
     cloud = read_training_cloud(path)
     while True:
-        yield mine_cloud(cloud, _voxel_size([cloud], settings, random), random)
+        yield mine_cloud(cloud, _voxel_size([cloud], random), random)
 
 
 def generated_scene(finest: float, settings: ScanPairSettings, random: Generator) -> MatchedScans:

@@ -22,7 +22,7 @@ _SHARE = 0.1
 _MOST_HELD_OUT = 4  # Sequences or clouds.
 _HELD_FRAMES = (4, 24)  # The fewest and the most, of one sequence.
 _MOST_ROUNDS = 32
-Scenes = Callable[[ScanPairSettings, Generator], Iterator[MatchedScans]]
+Scenes = Callable[[Generator], Iterator[MatchedScans]]
 
 
 @dataclass(frozen=True)
@@ -42,42 +42,40 @@ def split_clouds(data: Path) -> tuple[list[Path], list[Path]]:
     return paths[:-held], paths[-held:]
 
 
-def _rounds(
-    sources: list[tuple[Scenes, int]], settings: ScanPairSettings, random: Generator
-) -> Iterator[tuple[int, MatchedScans]]:
+def _rounds(sources: list[tuple[Scenes, int]], scans: int, random: Generator) -> Iterator[tuple[int, MatchedScans]]:
     """Each source in turn gives scenes until it has its share of the scans, so that one at a time is in memory."""
     total = sum(size for _, size in sources)
-    for index in progress(random.permutation(len(sources))[: settings.scans].tolist(), "mining"):
+    for index in progress(random.permutation(len(sources))[:scans].tolist(), "mining"):
         (source, size), made = sources[index], 0
-        for _, scene in zip(range(_MOST_ROUNDS), source(settings, random), strict=False):
+        for _, scene in zip(range(_MOST_ROUNDS), source(random), strict=False):
             yield index, scene
             made += len(scene.clouds)
-            if made >= settings.scans * size / total or not scene.matches:
+            if made >= scans * size / total or not scene.matches:
                 break
 
 
 def split_scans(data: Path, finest: float, settings: ScanPairSettings, seed: int) -> ScanSplit:
     training: list[tuple[Scenes, int]] = []
     held: dict[str, Scenes] = {}
+    relaxed = settings.model_copy(update={"baseline": 0})  # The few held-out frames are all close together.
     if sequences := read_sequences(data):
         for sequence in sequences:
             frames = key_frames(sequence)
             tail = int(np.clip(_SHARE * len(frames), *_HELD_FRAMES))
             if len(frames) >= 2 * tail and len(held) < _MOST_HELD_OUT:
                 name = f"{sequence.name}, from frame {frames[-tail]}"
-                frames, held[name] = frames[:-tail], partial(depth_scenes, sequence, frames[-tail:], finest)
-            training.append((partial(depth_scenes, sequence, frames, finest), len(frames)))
+                frames, held[name] = frames[:-tail], partial(depth_scenes, sequence, frames[-tail:], finest, relaxed)
+            training.append((partial(depth_scenes, sequence, frames, finest, settings), len(frames)))
         lack = f"a depth sequence in which the camera moves through {2 * _HELD_FRAMES[0]} or more overlapping frames"
     else:
         kept, last = split_clouds(data)
         training = [(partial(cloud_scenes, path), 1) for path in kept]
         held = {str(path.relative_to(data)): partial(cloud_scenes, path) for path in last if kept}
         lack = "posed depth frames, or two or more clouds"
-    # Neighbouring frames are too close for the published baseline, and a test that follows the seed would not compare.
-    relaxed = settings.model_copy(update={"baseline": 0})
-    scenes = {name: next(source(relaxed, np.random.default_rng(0))) for name, source in held.items()}
+    # With a fixed seed, so that runs compare.
+    scenes = {name: next(source(np.random.default_rng(0))) for name, source in held.items()}
     scenes = {name: scene for name, scene in scenes.items() if scene.matches}
     if not training or not scenes:
         raise InputError(f"{data}: too little data: training needs {lack}")
-    rounds = _rounds(training, settings, np.random.default_rng(derive_seed(seed)))
+    rounds = _rounds(training, settings.scans, np.random.default_rng(derive_seed(seed)))
     return ScanSplit(sum(size for _, size in training), rounds, list(scenes.values()), list(scenes))

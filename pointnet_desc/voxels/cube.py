@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from pointnet_desc.core.rings import weight_matrix
 from pointnet_desc.core.settings import Settings

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 _CPU_PAIRS = 2**19  # Of a centre and a point, held at once.
 _CUDA_PAIRS = 2**26
+_WIDEST = 200  # Radii. About the middle of a wider group, float32 would blur its distances.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _split(
         own, candidates = centres.take(rows, 1), points.take(near, 1)
         low, high = own.min(1, keepdims=True), own.max(1, keepdims=True)
         near = near[((candidates >= low - radius) & (candidates <= high + radius)).all(0)]
-        if len(rows) == 1 or len(rows) * len(near) <= limit:
+        if len(rows) == 1 or (len(rows) * len(near) <= limit and (high - low).max() <= _WIDEST * radius):
             yield rows, near
         else:
             order = rows[own[(high - low).argmax()].argpartition(len(rows) // 2)]

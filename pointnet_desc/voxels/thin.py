@@ -69,34 +69,35 @@ def thin(points: np.ndarray, size: float, weights: np.ndarray | None = None) -> 
     return np.column_stack(sums) / totals[:, None] + points[0], totals
 
 
-def natural_size(points: np.ndarray) -> float:
-    """The voxel size at which a cloud fills about 4,500 voxels, or a larger one where its points are too sparse."""
-    coordinates = _principal_coordinates(sample_rows(points, _SIZE_SAMPLE))
-    wanted = min(_VOXELS, coordinates.shape[1] / _LEAST_POINTS_A_VOXEL)
-    size = float(np.quantile(np.abs(coordinates[2]), 0.9)) / 25 or float(np.abs(coordinates).max()) or 1.0
-    for _ in range(8):
-        filled = 1 + np.count_nonzero(np.diff(np.sort(_keys(coordinates, size))))
-        size *= math.sqrt(filled / wanted)  # A surface fills voxels in inverse proportion to their squared size.
-        if abs(filled / wanted - 1) < 0.05:
-            break
-    return size
-
-
-def round_size(size: float) -> float:
-    """The nearest of ten sizes a decade, which reads well and is the same in millimetres as in metres."""
-    decade, step = divmod(round(10 * math.log10(size)), 10)
-    return float(f"{_SIZES[step]}e{decade}")
+def _filled(coordinates: np.ndarray, size: float) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(_keys(coordinates, size)))))
 
 
 def scale_of(points: np.ndarray) -> Scale:
-    return Scale(natural_size(points), len(points) < _VOXELS * _LEAST_POINTS_A_VOXEL)
+    """The voxel size at which a cloud fills about 4,500 voxels, or a larger one where its points are too sparse."""
+    coordinates = _principal_coordinates(sample_rows(points, _SIZE_SAMPLE))
+    size = float(np.quantile(np.abs(coordinates[2]), 0.9)) / 25 or float(np.abs(coordinates).max()) or 1.0
+    distinct = _filled(coordinates, size / 100)  # A mesh may list each vertex many times.
+    wanted = min(_VOXELS, distinct / _LEAST_POINTS_A_VOXEL)
+    for _ in range(8):
+        excess = _filled(coordinates, size) / wanted
+        size *= math.sqrt(excess)  # A surface fills voxels in inverse proportion to their squared size.
+        if abs(excess - 1) < 0.05:
+            break
+    return Scale(size, wanted < _VOXELS)
+
+
+def _round_size(size: float) -> float:
+    """The nearest of ten sizes a decade, which reads well and is the same in millimetres as in metres."""
+    decade, step = divmod(round(10 * math.log10(size)), 10)
+    return float(f"{_SIZES[step]}e{decade}")
 
 
 def common_size(scales: Sequence[Scale]) -> float:
     """One voxel size for clouds that are to be matched: between their own, and never far too coarse or too fine."""
     sizes = [scale.size for scale in scales]
     between = _FINER * min(float(np.exp(np.mean(np.log(sizes)))), 2 * min(sizes))
-    return round_size(max(between, *(_FINER * scale.size * scale.sparse for scale in scales)))
+    return _round_size(max(between, *(_FINER * scale.size * scale.sparse for scale in scales)))
 
 
 def choose_voxel_size(*clouds: ArrayLike) -> float:
