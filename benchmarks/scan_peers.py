@@ -84,7 +84,7 @@ def main() -> None:
     for (benchmark, name), scenes in right.items():
         recall, times = np.mean([np.mean(own) for own in scenes.values()]), 1000 * np.array(seconds[benchmark, name])
         print(
-            f"{benchmark:10} {name:14} recall {recall:6.1%}  median {np.median(times):4.0f} ms  mean {times.mean():4.0f} ms"
+            f"{benchmark:10} {name:14} recall {recall:6.1%}  median {np.median(times):.0f} ms, mean {times.mean():.0f}"
         )
 
 

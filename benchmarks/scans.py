@@ -64,10 +64,9 @@ def main() -> None:
         model = pnd.load("scan", options.device)
         for label, files in pairs.items():
             job = partial(pnd.register, *(clouds := [pnd.read_cloud(file) for file in files]), model)
-            print(
-                f"{label:16} {max(map(len, clouds)):8} points  voxel {job().voxel_size:6g}  {median_ms([job] * 5):5.0f} ms"
-                "  command {:.1f} s, {:.2f} GB".format(*commands[label])
-            )
+            sizes = f"{max(map(len, clouds)):8} points  voxel {job().voxel_size:6g}"
+            seconds, memory = commands[label]
+            print(f"{label:16} {sizes}  {median_ms([job] * 5):5.0f} ms  command {seconds:.1f} s, {memory:.2f} GB")
         for config in ("scan", "3dmatch", "3dmatch-deep"):
             values = {"base": config, "pairs": {"scans": 40, "generated_scenes": 0}}
             values |= {} if config == "scan" else {"network": {"width": options.width}}
@@ -75,9 +74,8 @@ def main() -> None:
             arguments = {"config": folder / "run.yaml", "minutes": 0.2, "device": options.device, "overwrite": True}
             scores = pnd.train(options.data / "rgbd" / "train" / "office", folder, **arguments).scores
             batch = load_config(config).pairs
-            print(
-                f"training {config}: {2 * batch.overlaps * batch.points * scores['steps'] / scores['seconds']:.0f} grids a second"
-            )
+            grids = 2 * batch.overlaps * batch.points * scores["steps"]
+            print(f"training {config}: {grids / scores['seconds']:.0f} grids a second")
 
 
 if __name__ == "__main__":

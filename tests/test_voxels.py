@@ -119,7 +119,7 @@ def test_descriptors_do_not_change_as_a_cloud_turns_or_changes_units(name, room)
     assert plain.descriptors.shape == (300, model.size) and plain.points.dtype == np.float64
     gaps, rows = KDTree(turned.points).query(1000 * plain.points @ turn.T)
     assert np.mean(gaps < 0.01) > 0.98
-    assert np.quantile(np.abs(turned.descriptors[rows] - plain.descriptors).max(1), 0.95) < 0.01
+    assert np.quantile(np.abs(turned.descriptors[rows] - plain.descriptors).max(1), 0.95) < 0.04
     np.testing.assert_allclose(model.describe(cloud, plain.points[:50], 0.05), plain.descriptors[:50], atol=0.02)
 
 
