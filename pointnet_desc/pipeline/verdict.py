@@ -9,8 +9,8 @@ from pointnet_desc.pipeline.evidence import Weighed
 
 _RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different answer.
 _LEAST_INLIERS, _LEAST_FIRMNESS, _LEAST_LEAD = 10, 0.05, 1.0
+_LEAST_SCORE, _SURE_SCORE = 9.6, 12.0  # Between them, a pose needs a lead that falls from ample to none.
 _AMPLE_LEAD = 6.0
-_LEAST_TOTAL = 14.4  # Of the score and the lead together.
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,15 @@ class Evidence:
 
     def objection(self) -> str | None:
         """Why the pose is no answer, if it is none."""
-        lead = _AMPLE_LEAD if self.lead is None else min(self.lead, _AMPLE_LEAD)
         if self.inliers >= _LEAST_INLIERS and self.firmness < _LEAST_FIRMNESS:
             return "ambiguous: the surfaces that meet could slide or turn on each other, as planes and cylinders do"
-        if self.inliers < _LEAST_INLIERS or self.score + _AMPLE_LEAD < _LEAST_TOTAL:
+        if self.inliers < _LEAST_INLIERS or self.score < _LEAST_SCORE:
             return (
                 f"the clouds overlap too little, or not at all: under the best pose {self.inliers} of {self.matches}"
                 f" matches agree, and {self.fit:.0%} of the points that meet lie on one surface"
             )
-        if lead < _LEAST_LEAD or self.score + lead < _LEAST_TOTAL:
+        needed = _AMPLE_LEAD * (_SURE_SCORE - self.score) / (_SURE_SCORE - _LEAST_SCORE)
+        if self.lead is not None and self.lead < max(_LEAST_LEAD, needed):
             return "ambiguous: two different poses fit about equally well"
         return None
 

@@ -22,7 +22,7 @@ def _panel(source: np.ndarray, target: np.ndarray, view: np.ndarray, label: str)
     order = np.argsort(-depths)
     order = order[((pixels[order, :2] >= 1) & (pixels[order, :2] < _SIDE - 2)).all(1)]
     columns, rows = pixels[order, :2].astype(int).T
-    spread = np.ones((2, 2) if len(seen) > 20_000 else (3, 3), np.uint8)
+    spread = np.ones((2, 2) if len(seen) > 60_000 else (3, 3), np.uint8)
     nearest = np.zeros((_SIDE, _SIDE), np.float32)
     nearest[rows, columns] = np.arange(1, len(order) + 1)
     shown = np.append(0, order)[(ranks := cv2.dilate(nearest, spread).astype(int))]
