@@ -106,7 +106,7 @@ def test_the_published_networks_have_their_layers(name, convolutions, pools):
 @pytest.mark.parametrize("content", ["density", "tdf"])
 def test_a_point_at_a_cells_middle_fills_that_cell_alone(content):
     network = build_network(load_config("scan").network.model_copy(update={"content": content, "heights": 3}))
-    level = Level(torch.tensor([[0.0, 2.0, 0.0]]), torch.ones(1))  # Sector 12 of 16, ring 1, the middle height.
+    level = Level(torch.tensor([[-1e-3, 2.0, 0.0]]), torch.ones(1))  # Sector 12 of 16, ring 1, the middle height.
     grid = network.read([level, level], torch.zeros(1, 3), torch.eye(3)[None]).view(16, 2, 4, 3)[:, 0]
     assert grid[12, 1, 1] == pytest.approx(1 if content == "tdf" else (4 / 6) ** 2, abs=1e-3)
     assert grid.sum() - grid[12, 1, 1] < 1e-3
@@ -118,9 +118,9 @@ def test_descriptors_do_not_change_as_a_cloud_turns_or_changes_units(name, room)
     plain, turned = model.extract(cloud, 0.05, 300), model.extract(1000 * cloud @ turn.T, 50, 300)
     assert plain.descriptors.shape == (300, model.size) and plain.points.dtype == np.float64
     gaps, rows = KDTree(turned.points).query(1000 * plain.points @ turn.T)
-    assert np.mean(gaps < 0.01) > 0.98
-    assert np.quantile(np.abs(turned.descriptors[rows] - plain.descriptors).max(1), 0.95) < 0.04
-    np.testing.assert_allclose(model.describe(cloud, plain.points[:50], 0.05), plain.descriptors[:50], atol=0.02)
+    assert np.mean(gaps < 0.5) > 0.98
+    assert np.quantile(np.abs(turned.descriptors[rows] - plain.descriptors).max(1), 0.95) < 0.02
+    np.testing.assert_allclose(model.describe(cloud, plain.points[:50], 0.05), plain.descriptors[:50], atol=0.005)
 
 
 def test_extract_and_match_pair_the_same_places(scan, room):

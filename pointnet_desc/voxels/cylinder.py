@@ -23,6 +23,7 @@ from pointnet_desc.voxels.thin import thin
 
 _KNEE = 0.25  # Of the radius. Layers are thin below this height, where relief is, and thick above it.
 _HARMONICS = 2
+_NUDGE = 2e-4  # Of the radius. Without it, rounding would choose the sector of the point at the centre.
 
 
 class ShellSettings(Settings):
@@ -93,7 +94,7 @@ class CylinderNetwork(VoxelNetwork):
         sectors, rings, heights = self.settings.sectors, self.settings.rings, self.settings.heights
         x, y, z = local
         positions = (
-            (torch.atan2(y, x) + math.pi) * (sectors / math.tau * (1 - 1e-6)),
+            (torch.atan2(y, x + _NUDGE) + math.pi) * (sectors / math.tau * (1 - 1e-6)),
             ((x * x + y * y + 1e-12).sqrt() * (rings + 0.5) - 0.5).clamp(0, rings - 1e-3),
             ((z / (z.abs() + _KNEE)) * ((1 + _KNEE) * heights / 2) + (heights - 1) / 2).clamp(0, heights - 1.001),
         )

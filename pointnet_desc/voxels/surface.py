@@ -11,6 +11,7 @@ from pointnet_desc.voxels.planes import fit_planes
 from pointnet_desc.voxels.thin import thin
 
 NORMAL_RADIUS = 3.0
+_STEPS = 256  # In a voxel.
 _FLAT_MASS = torch.pi * NORMAL_RADIUS**2 / 2  # Of a plane with one point to a voxel's face.
 
 
@@ -40,7 +41,8 @@ class Surface:
 def prepare(cloud: np.ndarray, voxel_size: float, device: torch.device | str = "cpu") -> Surface:
     means = thin(cloud, voxel_size)[0]
     origin = np.median(means, 0)
-    points = torch.from_numpy((means - origin) / voxel_size).float().to(device)
+    # Snapped, a cloud is the same to the bit at any offset and in any units, and so is all that follows from it.
+    points = torch.from_numpy(np.rint((means - origin) / voxel_size * _STEPS) / _STEPS).float().to(device)
     planes = fit_planes(points, points, NORMAL_RADIUS)
     areas = (_FLAT_MASS / planes.mass).clamp(max=2)
     return Surface(cloud, origin, voxel_size, points, planes.normals, planes.roughness, areas)
