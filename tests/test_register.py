@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 from conftest import make_cloud, random_motion, save_ply
+from scipy.spatial.transform import Rotation
 
 import pointnet_desc as pnd
-from pointnet_desc.core.rigid import inverse, move, rotation_angle
-from pointnet_desc.pipeline.consensus import Oriented, hypotheses
+from pointnet_desc.core.rigid import inverse, move, rigid, rotation_angle
+from pointnet_desc.pipeline.consensus import Oriented, distinct, hypotheses
 
 
 def misplacement(found, truth, points):
@@ -39,6 +40,12 @@ def test_ransac_finds_the_motion_among_two_percent_of_inliers(seed):
         -normals[right] @ truth[:3, :3].T,
     )
     assert misplacement(hypotheses(Oriented(points, normals), Oriented(others, wrong), 5, seed)[0], truth, points) < 1
+
+
+def test_a_far_stray_does_not_make_two_poses_of_one():
+    points = np.vstack([np.random.default_rng(0).normal(0, 20, (200, 3)), [2e5, 0, 0]])
+    turned = rigid(Rotation.from_euler("z", [[0], [0.01], [1]]).as_matrix(), np.zeros(3))
+    assert distinct(turned, np.array([3, 2, 1]), points, 3) == [0, 2]
 
 
 @pytest.mark.parametrize("scale", [0.001, 1000])

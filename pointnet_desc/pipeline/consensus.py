@@ -17,6 +17,7 @@ INLIER = 2.0
 _LENGTH, _COSINE = 1.6, 0.35  # By which two matches may disagree.
 _TRIALS, _SAMPLE = 200, 12
 _REFITS = 3
+_STRAY = 10  # Times the radius that holds nine points in ten.
 _ALIKE = 4.0  # Hypotheses that put the matched points this close together, on average, are one.
 
 
@@ -60,19 +61,26 @@ def support(motions: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.n
     return np.maximum(0, 1 - np.einsum("hcm,hcm->hm", errors, errors) / INLIER**2)
 
 
-def separation(motions: np.ndarray, other: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(H,) the root-mean-square distance between where each of `motions` and `other` put the points."""
-    whole, difference = np.column_stack([points, np.ones(len(points))]), (motions - other)[..., :3, :]
-    return np.sqrt(np.maximum(0, np.sum(difference @ (whole.T @ whole / len(points)) * difference, (-2, -1))))
+def moments(points: np.ndarray) -> np.ndarray:
+    """(4, 4) of the homogeneous points, less far strays, which the slightest turn would move a long way."""
+    radii = np.linalg.norm(points - np.median(points, 0), axis=1)
+    whole = np.column_stack([points, np.ones(len(points))])[radii <= _STRAY * np.quantile(radii, 0.9)]
+    return whole.T @ whole / len(whole)
+
+
+def separation(motions: np.ndarray, other: np.ndarray, of_points: np.ndarray) -> np.ndarray:
+    """(H,) the root-mean-square distance between where each of `motions` and `other` put points with these moments."""
+    difference = (motions - other)[..., :3, :]
+    return np.sqrt(np.maximum(0, np.sum(difference @ of_points * difference, (-2, -1))))
 
 
 def distinct(motions: np.ndarray, scores: np.ndarray, points: np.ndarray, count: int) -> list[int]:
     """Up to `count` motions, best first, of which no two put the points in about the same place."""
     kept: list[int] = []
-    waiting = np.argsort(-scores, kind="stable")
+    waiting, of_points = np.argsort(-scores, kind="stable"), moments(points)
     while len(kept) < count and len(waiting):
         kept.append(int(waiting[0]))
-        waiting = waiting[separation(motions[waiting], motions[kept[-1]], points) >= _ALIKE]
+        waiting = waiting[separation(motions[waiting], motions[kept[-1]], of_points) >= _ALIKE]
     return kept
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pointnet_desc.pipeline.consensus import separation
+from pointnet_desc.pipeline.consensus import moments, separation
 from pointnet_desc.pipeline.evidence import Weighed
 
 _RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different answer.
@@ -47,7 +47,7 @@ def choose(motions: np.ndarray, weighed: Weighed, conflicts: np.ndarray, points:
     """The row of the best motion, and its evidence. Motions differ by where they put `points`."""
     scores = weighed.score(conflicts)
     best = int(scores.argmax())
-    rivals = scores[separation(motions, motions[best], points) > _RIVAL]
+    rivals = scores[separation(motions, motions[best], moments(points)) > _RIVAL]
     return best, Evidence(
         matches=weighed.matches,
         **{name: getattr(weighed, name)[best].item() for name in ("inliers", "overlap", "fit", "likeness", "firmness")},
