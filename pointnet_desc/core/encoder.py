@@ -7,6 +7,8 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor, nn
 
+from pointnet_desc.core.rings import RingConvolution
+
 
 class Encoder(nn.Module):
     """Maps samples (N, C, ...) to descriptors (N, D) that compare by Euclidean distance."""
@@ -30,7 +32,11 @@ class Encoder(nn.Module):
 
     def freeze(self) -> Self:
         """Turn into the fastest form for inference, in place. It can no longer be trained or saved."""
-        return self.eval().requires_grad_(False)
+        self.eval().requires_grad_(False)
+        for layer in self.modules():
+            if isinstance(layer, RingConvolution):
+                layer.fold_norm()
+        return self
 
     def compute_in(self, dtype: torch.dtype) -> Self:
         """Cast the weights of a frozen network. Sampling stays in fp32, as coordinates must."""

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from pointnet_desc.core.records import Camera, Tracks, View
+from pointnet_desc.core.rigid import rotation_angle
 
 
 def homogeneous(points: np.ndarray) -> np.ndarray:
@@ -56,10 +57,9 @@ def epipolar_errors(first: View, second: View, points_first: np.ndarray, points_
 
 def pose_error(true: np.ndarray, found: np.ndarray) -> float:
     """The larger of the rotation error and the error in the translation's direction, in degrees."""
-    rotation = (np.sum(true[:3, :3] * found[:3, :3]) - 1) / 2
     lengths = np.linalg.norm(true[:3, 3]) * np.linalg.norm(found[:3, 3])
     direction = true[:3, 3] @ found[:3, 3] / lengths if lengths > 0 else -1
-    return float(np.degrees(np.arccos(np.clip(min(rotation, direction), -1, 1))))
+    return float(max(rotation_angle(true, found), np.degrees(np.arccos(np.clip(direction, -1, 1)))))
 
 
 def common_axis(views: Sequence[View]) -> np.ndarray:

@@ -112,8 +112,5 @@ class PolarNetwork(PatchNetwork):
 
     def freeze(self) -> Self:
         super().freeze()
-        for layer in self.modules():
-            if isinstance(layer, RingConvolution):
-                layer.fold_norm()
         self.frozen_head = nn.Parameter(self._whole_head().contiguous(), requires_grad=False)
         return self

@@ -1,4 +1,4 @@
-"""RANSAC for a rigid motion, from matches of which as few as one in a hundred is right. Lengths are in voxels.
+"""RANSAC for a rigid motion, from matches of which as few as one in fifty is right. Lengths are in voxels.
 
 A rigid motion keeps lengths and angles, so right matches all agree with each other, and wrong ones only by chance.
 A trial therefore draws one match, where plain RANSAC draws three, and completes its sample with the matches that agree

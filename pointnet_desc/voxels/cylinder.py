@@ -145,10 +145,3 @@ class CylinderNetwork(VoxelNetwork):
         one, other = spectra.flatten(1).unflatten(0, (2, -1))
         codes = functional.linear(torch.cat([one + other, (one - other).abs()], 1), self.head)
         return functional.normalize(codes.float(), dim=1)
-
-    def freeze(self) -> Self:
-        super().freeze()
-        for layer in self.modules():
-            if isinstance(layer, RingConvolution):
-                layer.fold_norm()
-        return self

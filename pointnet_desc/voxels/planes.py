@@ -13,8 +13,6 @@ from pointnet_desc.voxels.neighbours import groups, in_order
 class Planes:
     normals: Tensor
     """(K, 3) of unit length and of either sign."""
-    offsets: Tensor
-    """(K, 3) from each centre to the mean of its neighbours."""
     roughness: Tensor
     """(K,) the neighbours' root-mean-square distance from the plane."""
     mass: Tensor
@@ -31,21 +29,20 @@ def _flattest_direction(covariances: Tensor) -> Tensor:
     return functional.normalize(power[torch.arange(len(power)), longest], dim=1)
 
 
-def fit_planes(points: Tensor, centres: Tensor, radius: float, areas: Tensor | None = None) -> Planes:
+def fit_planes(points: Tensor, centres: Tensor, radius: float) -> Planes:
     """Weights fall smoothly to zero at `radius`, so that a plane does not jump when a point crosses it."""
     parts = []
     for group in groups(points, centres, radius):
         whole = functional.pad(group.points, (0, 1), value=1)
         products = (whole[:, :, None] * whole[:, None]).flatten(1)
         weights = group.closeness(radius).relu_()
-        moments = (weights @ (products if areas is None else products * areas[group.near, None])).unflatten(1, (4, 4))
-        parts.append((group.rows, torch.column_stack([moments.flatten(1), group.centres])))
-    joined = in_order(parts)
-    mass = joined[:, 15]
-    moments = joined[:, :16].unflatten(1, (4, 4)) / mass.clamp(min=1e-9)[:, None, None]
+        parts.append((group.rows, weights @ products))
+    sums = in_order(parts).unflatten(1, (4, 4))
+    mass = sums[:, 3, 3]
+    moments = sums / mass.clamp(min=1e-9)[:, None, None]
     means = moments[:, 3, :3]
     covariances = moments[:, :3, :3] - means[:, :, None] * means[:, None]
     # The added sphere gives a lone point, or a line, some normal.
     normals = _flattest_direction(covariances / radius**2 + 1e-3 * torch.eye(3, device=points.device))
     variance = (normals[:, :, None] * covariances * normals[:, None]).sum((1, 2))
-    return Planes(normals, means - joined[:, 16:], variance.clamp(min=0).sqrt(), mass)
+    return Planes(normals, variance.clamp(min=0).sqrt(), mass)
