@@ -26,5 +26,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-extras: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -e ".[onnx,peers,dev]"
+	$(BIN)/pip install -e ".[mesh,onnx,peers,dev]"
 	touch $@ .venv/.installed

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from pointnet_desc.commands.demo import demo as demo
     from pointnet_desc.commands.evaluate import evaluate as evaluate
     from pointnet_desc.commands.export import export as export
+    from pointnet_desc.commands.library import load_library as load_library
+    from pointnet_desc.commands.locate import locate as locate
     from pointnet_desc.commands.match import match as match
     from pointnet_desc.commands.register import register as register
     from pointnet_desc.commands.train import train as train
@@ -39,6 +41,8 @@ _HOMES = {
     "laf_descriptor": "models.laf",
     "load": "models",
     "load_codebook": "commands.codebook",
+    "load_library": "commands.library",
+    "locate": "commands.locate",
     "match": "commands.match",
     "pair_probability": "pipeline.vote",
     "read_cloud": "io.clouds",

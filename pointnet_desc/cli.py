@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", required=True, metavar="DIR")
     add("--steps", type=int, metavar="N", help="training steps (default: 300, in at most 36 seconds)")
 
-    add = command("train", "train a descriptor on a folder of frames, posed depth frames or clouds", "device", "seed")
+    add = command("train", "train a descriptor on a folder of frames or scans, or on a textured mesh", "device", "seed")
     add("data", metavar="DATA")
     add("--out", required=True, metavar="DIR")
     add("--config", metavar="NAME_OR_FILE", help=_CONFIG)
@@ -56,12 +56,21 @@ def _parser() -> argparse.ArgumentParser:
     add("--init", metavar="MODEL", help="fine-tune this model")
     add("--resume", action="store_true", help="go on from the last epoch in --out")
 
-    add = command("codebook", "build a codebook from posed images or a cloud", "masks", "voxel-size", "device", "seed")
-    add("data", metavar="DATA", help="a folder with images/, and a COLMAP text model in sparse/; or a cloud's file")
+    summary = "build a codebook from posed images, a textured mesh or a cloud"
+    add = command("codebook", summary, "masks", "voxel-size", "device", "seed")
+    add("data", metavar="DATA", help="a folder with images/ and a COLMAP text model in sparse/; a mesh; or a cloud")
     add("--out", required=True, metavar="FILE")
     add("--model", help=_MODEL)
-    add("--views", type=int, metavar="N", help="synthetic views of each image or cloud (default: 8)")
-    add("--centres", type=int, metavar="K", help="the most centres a point keeps (default: 10)")
+    add("--views", type=int, metavar="N", help="synthetic views (default: 12 an image, 252 of a mesh, 32 of a cloud)")
+    add("--centres", type=int, metavar="K", help="the most centres a point keeps (default: as many as it needs)")
+    add("--pixels", type=int, metavar="N", help="how large a mesh appears in queries, across (default: 480)")
+
+    add = command("locate", "find the objects that frames or clouds show, and their poses", "masks", "device", "seed")
+    add("queries", nargs="+", metavar="QUERY", help="images, clouds, or folders of them")
+    add("--codebook", nargs="+", action="extend", required=True, metavar="FILE", help="one for each object")
+    add("--camera", metavar="cameras.txt", help="default: the codebook's if the size fits, else an estimate")
+    add("--out", metavar="DIR", help="draw a picture of each query here")
+    add("--json", action="store_true", help="print each query's result as a line of JSON")
 
     add = command("evaluate", "measure precision-recall and pose accuracy", "masks", "device", "seed")
     add("data", metavar="DATA", help="a folder of images, posed depth frames, clouds or 3DMatch scenes")
@@ -90,8 +99,25 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _locate(options: dict[str, Any], as_json: bool) -> None:
+    """Prints as it goes. There is an answer if any query shows an object."""
+    from pointnet_desc.commands.locate import locate_each
+
+    reasons, errors = [], []
+    for result in locate_each(**options):
+        print(json.dumps(result.as_json()) if as_json else "\n".join(SUMMARIES["locate"](result, options)), flush=True)
+        reasons.append(result.reason)
+        errors += [result.reason] * result.unusable
+    if errors:
+        raise InputError(f"{errors[0]}" + f" (and {len(errors) - 1} more bad queries)" * (len(errors) > 1))
+    if all(reasons):
+        raise NoAnswer(reasons[0] if len(reasons) == 1 else f"no object was found in {len(reasons)} queries")
+
+
 def _run(command: str, options: dict[str, Any]) -> None:
     as_json = options.pop("json", False)
+    if command == "locate":
+        return _locate(options, as_json)
     result = getattr(pnd, command)(**options)
     if as_json:
         print(json.dumps(result.as_json()))

@@ -48,6 +48,16 @@ def _export(difference: float, options: Options) -> Iterator[str]:
     yield f"{options['onnx']}: checked against the model; the largest difference is {difference:.1e}"
 
 
+def _located(result: Any, _: Options) -> Iterator[str]:
+    if not result.objects:
+        yield f"{result.query}: {'skipped' if result.unusable else 'no object found'}; {result.reason}"
+    for found in result.objects:
+        spread = getattr(found.evidence, "focal_uncertainty", None)
+        focal = "" if spread is None else f", focal length estimated at {found.evidence.focal:.0f} px +-{spread:.0%}"
+        yield f"{result.query}: {found.name}, {len(found.query_points)} inliers{focal}; camera_from_object:"
+        yield from (" ".join(f"{value:19.12g}" for value in row) for row in found.camera_from_object)
+
+
 def _match(result: Any, _: Options) -> Iterator[str]:
     yield f"{len(result.points0)} of {result.candidates} matches verified; {result.geometry} matrix:"
     yield from (" ".join(f"{value:15.8g}" for value in row) for row in result.matrix)
@@ -67,6 +77,7 @@ SUMMARIES: dict[str, Callable[[Any, Options], Iterator[str]]] = {
     "demo": _evaluation,
     "evaluate": _evaluation,
     "export": _export,
+    "locate": _located,
     "match": _match,
     "register": _registration,
     "train": _training,

@@ -5,13 +5,13 @@ from conftest import make_frame
 
 from pointnet_desc.core.chance import Chance
 from pointnet_desc.core.geometry import transform
+from pointnet_desc.evaluation.warps import warped_views
 from pointnet_desc.patches import augment
 from pointnet_desc.patches.detect import blobs, grid
 from pointnet_desc.patches.filters import halve
 from pointnet_desc.patches.prepare import level
 from pointnet_desc.patches.sample import sample
 from pointnet_desc.patches.sensor import SensorSettings, add_sensor_noise
-from pointnet_desc.pipeline.enrich import synthetic_views
 
 
 def blob(x, y, size=(96, 128)):
@@ -39,7 +39,7 @@ def test_the_grid_is_uniform_and_within_its_budget():
 
 
 def test_a_synthetic_view_follows_its_homography():
-    for view in synthetic_views(blob(50, 40)[0, 0].numpy(), 4, seed=3):
+    for view in warped_views(blob(50, 40)[0, 0].numpy(), 4, seed=3):
         weights = np.clip(view.image - (view.image.max() + np.median(view.image)) / 2, 0, None) * view.mask
         centroid = (np.indices(weights.shape)[::-1] * weights).sum((1, 2)) / weights.sum()
         np.testing.assert_allclose(centroid, transform(view.view_from_frame, np.array([[50.0, 40]]))[0], atol=0.6)

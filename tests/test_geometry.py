@@ -79,7 +79,9 @@ def test_tracks_keep_only_what_the_poses_confirm():
     for view_pixels in pixels:
         view_pixels[1] = 50, 60
     features = [Features(view_pixels, np.zeros((40, 1))) for view_pixels in pixels]
-    tracks, agreement = build_tracks(views, features, overlapping_pairs(views), same_rows)
+    tracks, agreement = build_tracks(
+        views, features, {(a, b): same_rows(features[a], features[b]) for a, b in overlapping_pairs(views)}
+    )
     assert tracks.point_count >= 35 and agreement > 0.8
     for wrong in (pixels[3][0], [50, 60]):
         assert np.linalg.norm(tracks.positions - wrong, axis=1).min() > 0.01

@@ -1,24 +1,39 @@
 """`codebook`, and the codebook's file."""
 
+from dataclasses import replace
 from pathlib import Path
-
-import torch
+from typing import Any
 
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.hardware import choose_device
-from pointnet_desc.core.records import PosedImages
+from pointnet_desc.core.meshes import sample_surface
 from pointnet_desc.io.clouds import CLOUD_SUFFIXES, read_cloud
+from pointnet_desc.io.codebooks import decode_fields, encode_fields
 from pointnet_desc.io.files import claim_outputs
 from pointnet_desc.io.folders import read_posed
-from pointnet_desc.io.tensors import Stored, read_stored, write_stored
-from pointnet_desc.models import ModelLike, load_for, rebuild
+from pointnet_desc.io.meshes import is_mesh, read_mesh, read_textured
+from pointnet_desc.io.tensors import Stored, StoredRows, read_stored, write_stored
+from pointnet_desc.models import ModelLike, load, load_for, rebuild
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.clouds import CloudModel
 from pointnet_desc.pipeline.codebook import Codebook
-from pointnet_desc.tasks.codebook import build_cloud_codebook, build_codebook
+from pointnet_desc.synthetic.render import PIXELS, Renderer
+from pointnet_desc.tasks.codebook import VIEWS, build_codebook
+from pointnet_desc.tasks.codebook_cloud import build_cloud_codebook
+from pointnet_desc.tasks.codebook_mesh import build_mesh_codebook
 
-_ARRAYS = ("descriptors", "point_ids", "points", "axis")
-_ENCODER, _VOXEL_SIZE = "encoder.", "voxel_size"
+_ENCODER = "encoder."
+_VIEWS = {"images": (VIEWS, 256), "mesh": (252, 50_000), "cloud": (32, 1000)}  # The default, and the most.
+_PIXELS = (64, 2048)
+
+
+def _kind(data: Path, model: ModelLike | None) -> str:
+    """A mesh can be taken by its texture or by its shape, and the model says which."""
+    if not (data.is_file() or is_mesh(data) or (data.suffix.lower() in CLOUD_SUFFIXES and not data.is_dir())):
+        return "images"
+    if model is None or not (is_mesh(data) or data.suffix.lower() == ".ply"):
+        return "mesh" if is_mesh(data) else "cloud"
+    return "mesh" if isinstance(load(model, "cpu"), ImageModel) else "cloud"
 
 
 def codebook(
@@ -26,49 +41,70 @@ def codebook(
     out: str | Path,
     model: ModelLike | None = None,
     *,
-    views: int = 8,
-    centres: int = 10,
+    views: int | None = None,
+    centres: int | None = None,
     masks: str | Path | None = None,
+    pixels: int | None = None,
     voxel_size: float | None = None,
     device: str = "auto",
     seed: int = 0,
     overwrite: bool = False,
 ) -> Codebook:
-    """Build a codebook from a folder of posed images or a cloud's file, with `views` synthetic views of each."""
-    data = Path(data)
-    if not 0 <= views <= 256 or centres < 1:
-        raise InputError("views must be from 0 to 256, and centres at least 1")
-    of_cloud = data.is_file() or (data.suffix.lower() in CLOUD_SUFFIXES and not data.is_dir())
-    if masks if of_cloud else voxel_size is not None:
-        raise InputError("masks apply to images alone, and a voxel size to clouds alone")
-    scene = read_cloud(data) if of_cloud else read_posed(data, Path(masks) if masks else None)
-    claim_outputs([Path(out)], overwrite)
-    notes = {"views": views, "centres": centres, "seed": seed}
-    if isinstance(scene, PosedImages):
-        of_images = load_for(ImageModel, model or "thermal", device)
-        book = build_codebook(scene, of_images, views, centres, seed, choose_device(device))
-        notes["images"] = len(scene.views)
+    """Build a codebook from a folder of posed images, a textured mesh or a cloud.
+
+    `views` are the synthetic views of each image, or of the mesh or the cloud. Without `centres`, each point gets as
+    many as it needs. `pixels` is how large a mesh will typically appear in queries.
+    """
+    data, out, chosen = Path(data), Path(out), choose_device(device)
+    kind = _kind(data, model)
+    views = _VIEWS[kind][0] if views is None else views
+    if not 0 <= views <= _VIEWS[kind][1] or (centres is not None and centres < 1):
+        raise InputError(f"views must be from 0 to {_VIEWS[kind][1]}, and centres at least 1")
+    if any(
+        value is not None and kind != own
+        for own, value in {"images": masks, "mesh": pixels, "cloud": voxel_size}.items()
+    ):
+        raise InputError("masks apply to images alone, pixels to a textured mesh, and a voxel size to clouds")
+    if pixels is not None and not _PIXELS[0] <= pixels <= _PIXELS[1]:
+        raise InputError(f"pixels must be from {_PIXELS[0]} to {_PIXELS[1]}")
+    claim_outputs([out], overwrite)
+    if kind == "images":
+        scene = read_posed(data, Path(masks) if masks else None, colour=True)
+        book = build_codebook(scene, load_for(ImageModel, model or "thermal", device), views, centres, seed, chosen)
+    elif kind == "mesh":
+        renderer, of_images = Renderer(read_textured(data)), load_for(ImageModel, model or "thermal", device)
+        book = build_mesh_codebook(renderer, of_images, views, pixels or PIXELS, centres, seed, chosen)
     else:
+        cloud = sample_surface(read_mesh(data), seed) if is_mesh(data) else read_cloud(data)
         book = build_cloud_codebook(
-            scene, load_for(CloudModel, model or "scan", device), voxel_size, views, centres, seed
+            cloud, load_for(CloudModel, model or "scan", device), voxel_size, views, centres, seed
         )
-    tensors = {name: torch.from_numpy(getattr(book, name)) for name in _ARRAYS}
-    tensors |= {_ENCODER + name: weight for name, weight in book.model.weights.items()}
-    if book.voxel_size:
-        tensors[_VOXEL_SIZE] = torch.tensor(book.voxel_size, dtype=torch.float64)
-    write_stored(Path(out), Stored("codebook", tensors, book.model.settings, notes))
+    save_codebook(book, out, {"from": kind, "views": views, "centres": centres, "seed": seed})
+    return book
+
+
+def save_codebook(book: Codebook, path: Path, notes: dict[str, Any]) -> None:
+    tensors = encode_fields(vars(book)) | {_ENCODER + name: weight for name, weight in book.model.weights.items()}
+    write_stored(path, Stored("codebook", tensors, book.model.settings, notes))
+
+
+def open_codebook(path: Path, device: str) -> Codebook:
+    """A codebook whose descriptors stay in its file, to be read a slice at a time."""
+    stored = read_stored(path, skipped="descriptors")
+    if stored.kind != "codebook":
+        raise InputError(f"{path} is not a codebook")
+    weights = {name.removeprefix(_ENCODER): t for name, t in stored.tensors.items() if name.startswith(_ENCODER)}
+    model = rebuild(stored.encoder, weights, path, choose_device(device))
+    arrays: dict[str, Any] = {name: t.numpy() for name, t in stored.tensors.items() if not name.startswith(_ENCODER)}
+    book = Codebook(
+        model=model, **decode_fields(path, arrays | {"descriptors": StoredRows(path, "descriptors")}, model.size)
+    )
+    if isinstance(model, CloudModel) != (book.voxel_size is not None):
+        raise InputError(f"{path}: a voxel size belongs to a cloud's codebook, and to no other")
     return book
 
 
 def load_codebook(path: str | Path, device: str = "auto") -> Codebook:
     """A codebook with its model, from its file alone."""
-    stored = read_stored(Path(path))
-    if stored.kind != "codebook" or not stored.tensors.keys() >= set(_ARRAYS):
-        raise InputError(f"{path} is not a codebook")
-    descriptors, point_ids, points, axis = (stored.tensors[name].numpy() for name in _ARRAYS)
-    weights = {name.removeprefix(_ENCODER): t for name, t in stored.tensors.items() if name.startswith(_ENCODER)}
-    model = rebuild(stored.encoder, weights, Path(path), choose_device(device))
-    if descriptors.shape != (*point_ids.shape, model.size) or ((point_ids < 0) | (point_ids >= len(points))).any():
-        raise InputError(f"{path}: its descriptors, point IDs and points do not agree")
-    voxel_size = stored.tensors[_VOXEL_SIZE].item() if _VOXEL_SIZE in stored.tensors else None
-    return Codebook(descriptors, point_ids, points, axis, model, voxel_size)
+    book = open_codebook(Path(path), device)
+    return replace(book, descriptors=book.descriptors[:])

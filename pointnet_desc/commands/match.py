@@ -8,13 +8,11 @@ from numpy.typing import ArrayLike
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.io.files import claim_outputs, write_bytes
 from pointnet_desc.io.folders import mask_files
-from pointnet_desc.io.images import encode_picture, read_image
+from pointnet_desc.io.images import PICTURE_SUFFIXES, encode_picture, read_image
 from pointnet_desc.models import ModelLike, load_for
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.report.pictures import draw_matches
 from pointnet_desc.tasks.match import MatchResult, match_images
-
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def match(
@@ -33,8 +31,8 @@ def match(
     picture = None if out is None else Path(out)
     if picture:
         picture = picture / "matches.png" if picture.is_dir() or not picture.suffix else picture
-        if picture.suffix.lower() not in _PICTURE_SUFFIXES:
-            raise InputError(f"{picture}: a picture's name must end in {' or '.join(_PICTURE_SUFFIXES)}")
+        if picture.suffix.lower() not in PICTURE_SUFFIXES:
+            raise InputError(f"{picture}: a picture's name must end in {' or '.join(PICTURE_SUFFIXES)}")
         claim_outputs([picture], overwrite)
     allowed = (None, None)
     if masks:

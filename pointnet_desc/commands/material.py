@@ -1,6 +1,6 @@
-"""What `train` makes of a folder: the data to learn from, and a test on what is held out."""
+"""What `train` makes of a folder or a mesh: the data to learn from, and a test on what is held out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 from pointnet_desc.core.chance import derive_seed
 from pointnet_desc.core.encoder import PairSource
 from pointnet_desc.core.errors import InputError, NoAnswer
+from pointnet_desc.core.frames import luminance
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import MatchedScans
 from pointnet_desc.evaluation.images import describe_tracks, patch_pairs
@@ -18,8 +19,10 @@ from pointnet_desc.evaluation.keypoints import draw_test, score_keypoints
 from pointnet_desc.evaluation.patches import Scored, by_distance
 from pointnet_desc.evaluation.truth import WarpedTruth
 from pointnet_desc.io.folders import ImageFiles, list_images
+from pointnet_desc.io.meshes import is_mesh, read_textured
 from pointnet_desc.patches.augment import PatchSettings
 from pointnet_desc.patches.network import PatchNetwork
+from pointnet_desc.synthetic.render import PIXELS, Renderer
 from pointnet_desc.training.config import PairSettings, ScanPairSettings
 from pointnet_desc.training.frame_pairs import FramePairs
 from pointnet_desc.training.frame_store import FrameStore
@@ -31,6 +34,7 @@ from pointnet_desc.training.split import split_frames
 from pointnet_desc.voxels.network import VoxelNetwork
 
 _TEST_MATCHES = 3000
+_RENDERS, _HELD_RENDERS = 162, 12
 
 
 @dataclass(frozen=True)
@@ -46,12 +50,26 @@ class Material:
     validation: PairSource
 
 
-def of_frames(data: Path, network: PatchNetwork, settings: PairSettings, device: torch.device) -> Material:
+def _recorded(data: Path) -> tuple[Sequence[np.ndarray], Sequence[np.ndarray], list[str]]:
+    """The frames to train on, those held out, and their names."""
     split = split_frames(list_images(data))
     if not split.training:
         raise InputError(f"{data}: too little data: training needs two or more frames that show different things")
     names = [str(path.relative_to(data)) for path in split.held_out]
-    truth = WarpedTruth(ImageFiles(split.held_out), names, None, seed=0)
+    return ImageFiles(split.training), ImageFiles(split.held_out), names
+
+
+def _rendered(data: Path, seed: int) -> tuple[Sequence[np.ndarray], Sequence[np.ndarray], list[str]]:
+    views = Renderer(read_textured(data)).around(
+        _RENDERS, PIXELS, np.random.default_rng(derive_seed(seed)), "rendering"
+    )
+    frames = [luminance(render.image) for render in views]
+    return frames[_HELD_RENDERS:], frames[:_HELD_RENDERS], [f"view {index + 1}" for index in range(_HELD_RENDERS)]
+
+
+def of_frames(data: Path, network: PatchNetwork, settings: PairSettings, device: torch.device, seed: int) -> Material:
+    training, held_out, names = _rendered(data, seed) if is_mesh(data) else _recorded(data)
+    truth = WarpedTruth(held_out, names, None, seed=0)
     try:
         pairs = patch_pairs(truth, seed=0)
     except NoAnswer:
@@ -59,11 +77,11 @@ def of_frames(data: Path, network: PatchNetwork, settings: PairSettings, device:
     # The default augmentation whatever the config, so that runs compare; but no roll that the run is not taught.
     standard = PairSettings(patches=PatchSettings(roll=settings.patches.roll))
     return Material(
-        len(split.training),
+        len(training),
         names,
         "sift",
         lambda model: by_distance(describe_tracks(model, truth), pairs),
-        FramePairs(FrameStore(ImageFiles(split.training), device), network, settings),
+        FramePairs(FrameStore(training, device), network, settings),
         FramePairs(FrameStore(truth.frames, device), network, standard),
     )
 

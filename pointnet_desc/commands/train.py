@@ -15,6 +15,7 @@ from pointnet_desc.core.hardware import choose_device
 from pointnet_desc.io.configs import write_config
 from pointnet_desc.io.files import claim_outputs, read_text, write_json
 from pointnet_desc.io.kinds import kind_of
+from pointnet_desc.io.meshes import is_mesh
 from pointnet_desc.models import LEARNED, ModelLike, load, load_learned, save
 from pointnet_desc.models.trained import Trained
 from pointnet_desc.patches import networks as patch_networks
@@ -64,7 +65,7 @@ def _prepare(
             of_voxels = start.build() if start else voxel_networks.build_network(settings.network)
             return of_voxels, material.of_scans(data, of_voxels, settings.pairs, device, seed)
         of_patches = start.build() if start else patch_networks.build_network(settings.network)
-        return of_patches, material.of_frames(data, of_patches, settings.pairs, device)
+        return of_patches, material.of_frames(data, of_patches, settings.pairs, device, seed)
 
 
 def train(
@@ -80,10 +81,10 @@ def train(
     seed: int = 0,
     overwrite: bool = False,
 ) -> TrainResult:
-    """Train a descriptor on a folder of frames or scans. `minutes` and `steps` replace the config's length."""
+    """Train on a folder of frames or scans, or a textured mesh. `minutes` and `steps` replace the config's length."""
     data, out, chosen = Path(data), Path(out), choose_device(device)
     start = load_learned(init, "fine-tuning") if init else None
-    default = None if start else "thermal" if kind_of(data) == "images" else "scan"
+    default = None if start else "thermal" if is_mesh(data) or kind_of(data) == "images" else "scan"
     settings = _resolve(config or default, start, minutes, steps)
     if resuming := resume and (out / CHECKPOINT).exists():
         check_checkpoint(out / CHECKPOINT)

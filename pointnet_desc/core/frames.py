@@ -8,6 +8,8 @@ from pointnet_desc.core.errors import InputError
 
 SMALLEST_SIDE = 16
 MOST_PIXELS = 64_000_000
+_ROW = 1024
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def check_size(height: int, width: int) -> None:
@@ -29,6 +31,11 @@ def as_frame(image: ArrayLike) -> np.ndarray:
     return frame
 
 
+def luminance(image: np.ndarray) -> np.ndarray:
+    """Of RGB (H, W, 3), in float32. A 2-D image is its own."""
+    return image.astype(np.float32) @ _LUMA if image.ndim == 3 else image
+
+
 def as_mask(mask: ArrayLike, frame: np.ndarray) -> np.ndarray:
     values = np.asarray(mask)
     if values.shape != frame.shape:
@@ -41,6 +48,14 @@ def inside(mask: np.ndarray, points: np.ndarray) -> np.ndarray:
     x, y = np.round(points).astype(int).T
     height, width = mask.shape
     return (x >= 0) & (x < width) & (y >= 0) & (y < height) & mask[y.clip(0, height - 1), x.clip(0, width - 1)]
+
+
+def read_at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Bilinear values (N, ...) of a float32 image at pixels (N, 2)."""
+    shape = len(pixels) // _ROW + 1, _ROW  # OpenCV takes no map with a side over 32,767.
+    x, y = (np.resize(values.astype(np.float32), shape) for values in pixels.T)
+    values = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return values.reshape(-1, *image.shape[2:])[: len(pixels)]
 
 
 def turn(image: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
@@ -72,3 +87,11 @@ def to_bytes(frame: np.ndarray, equalised: bool = False) -> np.ndarray:
         np.uint8
     )
     return cv2.createCLAHE(3, (8, 8)).apply(stretched) if equalised else stretched
+
+
+def in_unit_range(image: np.ndarray) -> np.ndarray:
+    """Grey or RGB in any units to float32, in which all but the outermost thousandth lies in [0, 1]."""
+    values = image.astype(np.float32)
+    finite = values[np.isfinite(values)]
+    low, high = np.quantile(finite[:: len(finite) // 50_000 + 1], [0.001, 0.999]) if len(finite) else (0, 1)
+    return np.nan_to_num((values - np.float32(low)) / np.float32(high - low or 1), nan=0.5).clip(-0.1, 1.1)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from pointnet_desc.core.records import Camera, Tracks, View
-from pointnet_desc.core.rigid import rotation_angle
+from pointnet_desc.core.rigid import inverse, move, rotation_angle
 
 
 def homogeneous(points: np.ndarray) -> np.ndarray:
@@ -27,8 +27,28 @@ def undistort(camera: Camera, points: np.ndarray) -> np.ndarray:
     return cv2.undistortPoints(points[:, None], camera.matrix, np.array(camera.distortion), P=camera.matrix)[:, 0]
 
 
+def centred_camera(size: tuple[int, int], focal: float) -> Camera:
+    """Square pixels, no distortion, and the axis through the frame's middle."""
+    return Camera(np.array([[focal, 0, (size[1] - 1) / 2], [0, focal, (size[0] - 1) / 2], [0, 0, 1]]), size)
+
+
 def projection(view: View) -> np.ndarray:
     return view.camera.matrix @ view.camera_from_world[:3]
+
+
+def project(view: View, points: np.ndarray) -> np.ndarray:
+    """The pixels (N, 2) of points (N, 3), through the lens's distortion. Those behind the camera land far away."""
+    local, camera = move(view.camera_from_world, points), view.camera
+    rays = np.where(local[:, 2:] > 0, local / np.maximum(local[:, 2:], 1e-300), [1e3, 1e3, 1])
+    if not any(camera.distortion) or not len(points):
+        return transform(camera.matrix, rays[:, :2])
+    return cv2.projectPoints(rays, np.zeros(3), np.zeros(3), camera.matrix, np.array(camera.distortion))[0][:, 0]
+
+
+def unproject(view: View, pixels: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """The points (N, 3) that pixels show, at depths (N,) along the camera's axis."""
+    rays = homogeneous(undistort(view.camera, pixels)) @ np.linalg.inv(view.camera.matrix).T
+    return move(inverse(view.camera_from_world), rays * depths[:, None])
 
 
 def centre(view: View) -> np.ndarray:
@@ -40,19 +60,24 @@ def relative_pose(first: View, second: View) -> np.ndarray:
     return second.camera_from_world @ np.linalg.inv(first.camera_from_world)
 
 
-def sampson_errors(fundamental: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def sampson_errors(matrix: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """How far, in pixels, each pair is from satisfying second' F first = 0."""
-    lines_second, lines_first = homogeneous(first) @ fundamental.T, homogeneous(second) @ fundamental
+    lines_second, lines_first = homogeneous(first) @ matrix.T, homogeneous(second) @ matrix
     gradient = np.linalg.norm(np.hstack([lines_first[:, :2], lines_second[:, :2]]), axis=1)
     residual = np.abs(np.sum(lines_second * homogeneous(second), 1))
     return np.divide(residual, gradient, out=np.full(len(first), np.inf), where=gradient > 0)
 
 
-def epipolar_errors(first: View, second: View, points_first: np.ndarray, points_second: np.ndarray) -> np.ndarray:
+def fundamental(first: View, second: View) -> np.ndarray:
+    """F (3, 3), with second' F first = 0 for undistorted pixels."""
     pose = relative_pose(first, second)
     essential = np.cross(pose[:3, 3], pose[:3, :3].T).T
-    fundamental = np.linalg.inv(second.camera.matrix).T @ essential @ np.linalg.inv(first.camera.matrix)
-    return sampson_errors(fundamental, undistort(first.camera, points_first), undistort(second.camera, points_second))
+    return np.linalg.inv(second.camera.matrix).T @ essential @ np.linalg.inv(first.camera.matrix)
+
+
+def epipolar_errors(first: View, second: View, points_first: np.ndarray, points_second: np.ndarray) -> np.ndarray:
+    pixels = undistort(first.camera, points_first), undistort(second.camera, points_second)
+    return sampson_errors(fundamental(first, second), *pixels)
 
 
 def pose_error(true: np.ndarray, found: np.ndarray) -> float:

@@ -51,6 +51,12 @@ class Camera:
     distortion: tuple[float, ...] = ()
     """OpenCV's k1, k2, p1, p2 and so on."""
 
+    @classmethod
+    def shared_by(cls, cameras: Sequence[Self]) -> Self | None:
+        """The one camera that these all are, if they are."""
+        kinds = {(*camera.matrix.flat, *camera.size, *np.trim_zeros(camera.distortion, "b")) for camera in cameras}
+        return cameras[0] if len(kinds) == 1 else None
+
 
 @dataclass(frozen=True)
 class View:
@@ -92,7 +98,7 @@ class Tracks:
 class PosedImages:
     views: Sequence[View]
     images: Sequence[np.ndarray]
-    """One for each view. They may be read on demand."""
+    """One for each view, 2-D unless colour was asked for. They may be read on demand."""
     masks: Sequence[np.ndarray] | None = None
     """Boolean, true where the scene is."""
     pairs: Sequence[tuple[int, int]] | None = None

@@ -7,13 +7,14 @@ axis, which is clockwise on screen.
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pointnet_desc.core.hardware import gains_by_bfloat16
 
 _VOTERS = 256
-_ANGLES = 16
+_ANGLES, _FINE_ANGLES = 16, 48
 _SHARPNESS = 20.0  # Of the kernel that smooths votes: a sigma of 13 degrees.
 _RIVAL = 0.3  # A peak this high, against the highest, is worth a full match.
 
@@ -24,6 +25,34 @@ def steer(descriptors: Tensor, frequencies: Tensor, angle: Tensor | float) -> Te
     real, imaginary = descriptors[..., 0::2], descriptors[..., 1::2]
     cosine, sine = phase.cos(), phase.sin()
     return torch.stack([real * cosine - imaginary * sine, real * sine + imaginary * cosine], -1).flatten(-2)
+
+
+def _complex(descriptors: Tensor) -> Tensor:
+    return torch.view_as_complex(descriptors.contiguous().unflatten(-1, (-1, 2)))
+
+
+def invariants(descriptors: Tensor, frequencies: Tensor) -> Tensor:
+    """Keys (N, K) that no roll changes: the terms of frequency 0, and of the others the lengths and relative phases."""
+    terms, turning = _complex(descriptors), frequencies > 0
+    lengths = terms.abs()
+    rooted = terms * (lengths + 0.02).rsqrt()
+    chained = turning[1:] & (frequencies[1:] == frequencies[:-1])
+    phases = (rooted[:, 1:] * rooted[:, :-1].conj())[:, chained]
+    parts = [
+        torch.view_as_real(terms[:, ~turning]).flatten(1),
+        lengths[:, turning],
+        torch.view_as_real(phases).flatten(1),
+    ]
+    return torch.cat(parts, 1)
+
+
+def best_rolls(first: Tensor, second: Tensor, frequencies: Tensor) -> tuple[Tensor, Tensor]:
+    """The largest dot product of descriptors (..., D) under any roll of `first`, and that roll."""
+    angles = torch.arange(-_FINE_ANGLES // 2, _FINE_ANGLES // 2) * (2 * math.pi / _FINE_ANGLES)
+    waves = torch.view_as_real(torch.polar(torch.ones(1), angles[:, None] * frequencies)).flatten(1)
+    products = (torch.view_as_real(_complex(first).conj() * _complex(second)).flatten(-2) @ waves.T).numpy()
+    choice = products.argmax(-1)
+    return torch.from_numpy(np.take_along_axis(products, choice[..., None], -1)[..., 0]), angles[choice]
 
 
 def likely_rolls(first: Tensor, second: Tensor, frequencies: Tensor) -> list[float]:

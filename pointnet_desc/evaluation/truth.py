@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -10,15 +9,14 @@ import numpy as np
 from pointnet_desc.core import geometry
 from pointnet_desc.core.chance import derive_seed
 from pointnet_desc.core.frames import as_frame, as_mask, inside, warp_mask
+from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import PosedImages, Tracks
+from pointnet_desc.evaluation.warps import warped_views
+from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.classical import Harris, Sift, harris_corners
-from pointnet_desc.patches.augment import ViewSettings
-from pointnet_desc.pipeline.enrich import synthetic_views
-from pointnet_desc.pipeline.tracks import TOLERANCE, distinct, overlapping_pairs
+from pointnet_desc.pipeline.tracks import TOLERANCE, build_tracks, distinct, overlapping_pairs
 from pointnet_desc.pipeline.verify import TRANSFER_TOLERANCE, fit_homography, fit_relative_pose
-from pointnet_desc.tasks.codebook import track_features
 
-_WARPS = ViewSettings(zoom=1.35, tilt=1.5, perspective=0.15, turn=8)
 _VIEWS_PER_FRAME = 4
 _POINTS_PER_FRAME = 300
 _LARGEST_SIDE = 640
@@ -57,6 +55,15 @@ def _joined(parts: Sequence[Tracks]) -> Tracks:
     )
 
 
+def _proposed(scene: PosedImages, pairs: Sequence[tuple[int, int]], model: ImageModel) -> Tracks:
+    features = [
+        model.extract(scene.images[index], None if scene.masks is None else scene.masks[index])
+        for index in progress(range(len(scene.views)), "extracting")
+    ]
+    matches = {(a, b): model.match(features[a], features[b]) for a, b in progress(pairs, "matching")}
+    return build_tracks(scene.views, features, matches)[0]
+
+
 class PosedTruth(Truth):
     source, error_name, error_unit, error_limit = "reference poses", "relative pose", "degrees", 10.0
 
@@ -68,7 +75,7 @@ class PosedTruth(Truth):
         axis = geometry.common_axis(scene.views)
         self.rolls = [geometry.roll_against(view, axis) for view in scene.views]
         # Each proposer finds the points that suit it, so two unlike ones make a fairer test than either.
-        proposed = _joined([track_features(replace(scene, pairs=self.pairs), model)[1] for model in (Sift(), Harris())])
+        proposed = _joined([_proposed(scene, self.pairs, model) for model in (Sift(), Harris())])
         self.tracks = proposed.select(distinct(proposed, 2 * TOLERANCE))
 
     def correct(self, a: int, b: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -107,7 +114,7 @@ class WarpedTruth(Truth):
             mask = np.ones(frame.shape, bool) if masks is None else _middle(as_mask(masks[index], whole))
             points = harris_corners(frame, mask, _POINTS_PER_FRAME).astype(np.float64)
             start, observed = len(self.images), []
-            for view in synthetic_views(frame, _VIEWS_PER_FRAME, derive_seed(seed, index), _WARPS):
+            for view in warped_views(frame, _VIEWS_PER_FRAME, derive_seed(seed, index)):
                 allowed = view.mask if masks is None else warp_mask(mask, view.view_from_frame, frame.shape)
                 mapped = geometry.transform(view.view_from_frame, points)
                 seen = np.flatnonzero(inside(allowed, mapped))

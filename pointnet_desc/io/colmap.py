@@ -65,6 +65,13 @@ def _records(path: Path, parse: Callable[[str], T]) -> Iterator[T]:
             raise InputError(f"{path}, line {number}: {error}") from None
 
 
+def read_cameras(path: Path) -> dict[int, Camera]:
+    """A cameras.txt, by ID."""
+    if not (cameras := dict(_records(path, _camera))):
+        raise InputError(f"{path}: it lists no camera")
+    return cameras
+
+
 def read_views(folder: Path) -> list[View]:
     """The views of the model in `folder` or in `folder/0`, ordered by name."""
     model = folder / "0" if (folder / "0").is_dir() and not (folder / "images.txt").exists() else folder
@@ -72,7 +79,7 @@ def read_views(folder: Path) -> list[View]:
         raise InputError(
             f"{model} is a binary COLMAP model: convert it with 'colmap model_converter --output_type TXT'"
         )
-    cameras = dict(_records(model / "cameras.txt", _camera))
+    cameras = read_cameras(model / "cameras.txt")
     views = sorted(_records(model / "images.txt", lambda line: _view(line, cameras)), key=lambda view: view.name)
     if len({view.name for view in views}) < len(views):
         raise InputError(f"{model / 'images.txt'}: an image has two poses")

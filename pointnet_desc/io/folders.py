@@ -12,22 +12,24 @@ from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.records import PosedImages, View
 from pointnet_desc.io.colmap import read_views, write_views
 from pointnet_desc.io.files import read_text, write_bytes
-from pointnet_desc.io.images import IMAGE_SUFFIXES, encode_picture, read_image
+from pointnet_desc.io.images import IMAGE_SUFFIXES, encode_picture, read_colours, read_image
 
 
 class ImageFiles(Sequence[np.ndarray]):
     """Images that are read when asked for, so that memory does not grow with the folder."""
 
-    def __init__(self, paths: Sequence[Path], sizes: Sequence[tuple[int, int]] | None = None) -> None:
-        self.paths, self.sizes = paths, sizes
+    def __init__(
+        self, paths: Sequence[Path], sizes: Sequence[tuple[int, int]] | None = None, colour: bool = False
+    ) -> None:
+        self.paths, self.sizes, self.read = paths, sizes, read_colours if colour else read_image
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __getitem__(self, index: Any) -> Any:
-        image = read_image(self.paths[index])
-        if self.sizes is not None and image.shape != self.sizes[index]:
-            found, expected = ("x".join(map(str, size[::-1])) for size in (image.shape, self.sizes[index]))
+        image = self.read(self.paths[index])
+        if self.sizes is not None and image.shape[:2] != self.sizes[index]:
+            found, expected = ("x".join(map(str, size[::-1])) for size in (image.shape[:2], self.sizes[index]))
             raise InputError(f"{self.paths[index]} is {found}, but its camera is {expected}")
         return image
 
@@ -110,7 +112,7 @@ def _read_pairs(path: Path, views: Sequence[View]) -> list[tuple[int, int]]:
     return list(dict.fromkeys(pairs))
 
 
-def read_posed(folder: Path, masks: Path | None = None) -> PosedImages:
+def read_posed(folder: Path, masks: Path | None = None, colour: bool = False) -> PosedImages:
     """`images/`, a COLMAP model in `sparse/` and, optionally, `pairs.txt`."""
     if not is_posed(folder):
         raise InputError(f"{folder}: no poses found: expected a COLMAP model in {folder / 'sparse'}")
@@ -122,7 +124,8 @@ def read_posed(folder: Path, masks: Path | None = None) -> PosedImages:
     if missing := [path for path in paths if not path.is_file()]:
         raise InputError(f"{missing[0]} has a pose, but there is no such file")
     pairs = _read_pairs(folder / "pairs.txt", views) if (folder / "pairs.txt").exists() else None
-    return PosedImages(views, ImageFiles(paths, sizes), mask_files(masks, names, sizes) if masks else None, pairs)
+    images = ImageFiles(paths, sizes, colour)
+    return PosedImages(views, images, mask_files(masks, names, sizes) if masks else None, pairs)
 
 
 def write_posed(folder: Path, scene: PosedImages) -> None:

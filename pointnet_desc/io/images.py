@@ -13,12 +13,12 @@ import numpy as np
 import tifffile
 
 from pointnet_desc.core.errors import InputError
-from pointnet_desc.core.frames import check_size
+from pointnet_desc.core.frames import check_size, luminance
 from pointnet_desc.io.files import read_bytes
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 @contextmanager
@@ -60,8 +60,8 @@ def _decode_other(data: bytes) -> np.ndarray:
     return values[..., ::-1] if values.ndim == 3 else values
 
 
-def read_image(path: str | Path) -> np.ndarray:
-    """A 2-D array in the file's own units and stored orientation. Colour becomes float32 luminance."""
+def read_colours(path: str | Path) -> np.ndarray:
+    """RGB (H, W, 3) where the file has colour, else (H, W)."""
     data = read_bytes(Path(path))
     try:
         with _quiet_decoders():
@@ -72,7 +72,12 @@ def read_image(path: str | Path) -> np.ndarray:
         raise InputError(f"{path}: not an image, or a cut or damaged one") from error
     if values.ndim == 2:
         return values
-    return values[..., :3].astype(np.float32) @ _LUMA if values.shape[-1] >= 3 else values[..., 0]
+    return values[..., :3] if values.shape[-1] >= 3 else values[..., 0]
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """A 2-D array in the file's own units and stored orientation. Colour becomes float32 luminance."""
+    return luminance(read_colours(path))
 
 
 def encode_picture(rgb: np.ndarray, suffix: str) -> bytes:

@@ -1,10 +1,13 @@
 """Models and codebooks as safetensors files. docs/formats.md gives the layout."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -39,12 +42,12 @@ def write_stored(path: Path, stored: Stored) -> None:
     write_bytes(path, safetensors.torch.save(tensors, metadata))
 
 
-def _read(path: Path) -> Stored:
+def _read(path: Path, skipped: str) -> Stored:
     if path.suffix in (".pt", ".pth", ".params"):  # As the peers' authors publish their weights.
         return Stored(None, dict(torch.load(path, "cpu", weights_only=True)), {}, {})
     with safetensors.safe_open(path, "pt") as file:
         metadata = file.metadata() or {}
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys() if name != skipped}  # noqa: SIM118 (not a dict)
     if not metadata.get("format", "").startswith(_FORMAT_PREFIX):
         return Stored(None, tensors, {}, {})
     if (version := int(metadata["format_version"])) > FORMAT_VERSION:
@@ -55,12 +58,35 @@ def _read(path: Path) -> Stored:
     return Stored(kind, tensors, dict(json.loads(metadata["encoder"])), json.loads(metadata["notes"]))
 
 
-def read_stored(path: Path) -> Stored:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        return _read(path)
+        yield
     except InputError:
         raise
     except Exception as error:  # Damage surfaces as an error of safetensors, JSON, zip or pickle.
         raise InputError(f"{path}: not a model or codebook, or a cut or damaged one") from error
+
+
+def read_stored(path: Path, skipped: str = "") -> Stored:
+    """All of a file, but for the tensor named `skipped`."""
+    with _reading(path):
+        return _read(path, skipped)
+
+
+class StoredRows:
+    """A table in a file, whose slices are read when asked for. Mapped whole, it would all count as memory in use."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name = path, name
+        with _reading(path), safetensors.safe_open(path, "pt") as file:
+            self.shape = tuple(file.get_slice(name).get_shape())
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        with _reading(self.path), safetensors.safe_open(self.path, "pt") as file:
+            values = file.get_slice(self.name)[slice(*rows.indices(self.shape[0]))].float().numpy().copy()
+        if not np.isfinite(values).all():
+            raise InputError(f"{self.path} holds numbers that are not finite")
+        return values

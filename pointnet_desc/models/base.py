@@ -67,6 +67,10 @@ class Model(ABC):
         values, angles = (torch.from_numpy(np.array(array, np.float32)) for array in (descriptors, angle))
         return steering.steer(values, self.frequencies, angles).numpy()
 
+    def upright(self, descriptors: np.ndarray, roll: float) -> np.ndarray:
+        """As if the image were not turned by `roll`. Descriptors that cannot be steered stay as they are."""
+        return descriptors if self.frequencies is None else self.steer(descriptors, -roll)
+
     def likely_rolls(self, first: np.ndarray, second: np.ndarray) -> list[float]:
         """The angles by which the descriptors `second` may be turned against `first`, likeliest first."""
         if self.frequencies is None or not len(first) or not len(second):
@@ -107,6 +111,8 @@ class ImageModel(Model):
     """Checks images, masks and points at the door, so that each descriptor holds its own method alone."""
 
     takes = "images"
+    on_grid = False
+    """Whether `extract` lays its points on a grid, and detects nothing."""
 
     @abstractmethod
     def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -22,8 +22,13 @@ from pointnet_desc.voxels.planes import fit_planes
 from pointnet_desc.voxels.surface import NORMAL_RADIUS, Surface, pick, prepare
 from pointnet_desc.voxels.thin import choose_voxel_size
 
-_KEYPOINTS, _KEYPOINT_SHARE = (2000, 20_000), 0.25  # The fewest, the most, and between them the share of voxels.
+MOST_KEYPOINTS = 20_000
+_FEWEST_KEYPOINTS, _KEYPOINT_SHARE = 2000, 0.25
 _CUDA_FACTOR = 16
+
+
+def keypoint_count(surface: Surface, most: int = MOST_KEYPOINTS) -> int:
+    return int(np.clip(_KEYPOINT_SHARE * len(surface.points), _FEWEST_KEYPOINTS, most))
 
 
 class CloudModel(Model):
@@ -52,7 +57,7 @@ class CloudModel(Model):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some of the surface's points, and their descriptors."""
         if max_points is None:
-            max_points = int(np.clip(_KEYPOINT_SHARE * len(surface.points), *_KEYPOINTS))
+            max_points = keypoint_count(surface)
         if max_points < 1:
             raise InputError(f"max_points must be at least 1, not {max_points}")
         rows = pick(surface.roughness.cpu(), max_points, Chance(seed)).numpy()

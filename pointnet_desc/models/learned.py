@@ -23,6 +23,7 @@ class _Encoder(Settings):
 class LearnedModel(Trained[PatchNetwork], ImageModel):
     def _untrained(self) -> PatchNetwork:
         self.network_settings = _Encoder.parse({"network": self.settings}, "the model's settings").network
+        self.on_grid = self.network_settings.detector == "grid"
         return build_network(self.network_settings)
 
     def _pyramid(self, frame: np.ndarray) -> list[Tensor]:

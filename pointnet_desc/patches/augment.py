@@ -1,4 +1,4 @@
-"""Synthetic views of frames, for training, for enriching codebooks and for evaluating without poses.
+"""Synthetic views of frames, for training and for evaluating without poses.
 
 Everything is batched on the frames' device, and differentiable. It is built from kornia's functional operations,
 because its random modules clamp to [0, 1], draw from the global generator and give their parameters no gradient.

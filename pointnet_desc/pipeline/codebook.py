@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pointnet_desc.core.errors import InputError
-from pointnet_desc.core.records import Features
+from pointnet_desc.core.records import Camera, Features
 from pointnet_desc.models.base import Model
 from pointnet_desc.pipeline.vote import NEIGHBOURS, Votes, vote
+
+LEAST_POINTS = 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,19 @@ class Codebook:
     model: Model
     voxel_size: float | None = None
     """At which a cloud's queries have to be extracted."""
+    directions: np.ndarray | None = None
+    """(C, 3) for each centre, the mean of the unit vectors from its point to the cameras that it stands for."""
+    distance: float | None = None
+    """At which those cameras typically stood."""
+    camera: Camera | None = None
+    """The camera of the posed images, if they share one."""
+    surface: np.ndarray | None = None
+    """(V, 3) a cloud's points, one a voxel."""
+
+    @property
+    def shape(self) -> np.ndarray:
+        """(N, 3) all that is known of the object's surface."""
+        return self.points if self.surface is None else self.surface
 
     def vote(self, features: Features, neighbours: int = NEIGHBOURS) -> Votes:
         """Name the point of each of one image's features. A steerable model first finds that image's roll."""

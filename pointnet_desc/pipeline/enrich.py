@@ -1,61 +1,131 @@
-"""More descriptors for each point, from synthetic views of the images that show it."""
+"""More descriptors for each point, from what other cameras would see of it."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
-import torch
+from numpy.random import Generator
 from scipy.spatial import KDTree
 
-from pointnet_desc.core.chance import Chance, derive_seed
-from pointnet_desc.core.frames import as_frame, inside, warp_mask
-from pointnet_desc.core.geometry import transform
-from pointnet_desc.core.records import Features
+from pointnet_desc.core.frames import in_unit_range, inside, luminance, read_at
+from pointnet_desc.core.geometry import centre, centred_camera, project, roll_against, unproject
+from pointnet_desc.core.records import Features, View
+from pointnet_desc.core.rigid import move
+from pointnet_desc.core.smooth import local_planes
+from pointnet_desc.core.viewpoints import icosphere, looking_at, unit
 from pointnet_desc.models.base import ImageModel
-from pointnet_desc.patches.augment import ViewSettings, photograph, random_homographies, warp_views
-from pointnet_desc.patches.prepare import level
+from pointnet_desc.pipeline.cluster import Sightings
+from pointnet_desc.pipeline.landmarks import landmarks
 
 _FOUND_AGAIN = 2.0  # Pixels.
-_VIEWS = ViewSettings(zoom=1.3, tilt=1.5, perspective=0.15, shift=0.03)
+_SWING = math.radians(30)
+_ZOOMS = (0.5, 1.5)
+_LATTICE = 40  # Cells across a view, at whose corners the surface is worked out.
+_GAIN, _GAMMA, _BLUR, _NOISE = 1.4, 1.6, 2.0, 0.5
 
 
-@dataclass(frozen=True)
-class SyntheticView:
-    image: np.ndarray
-    view_from_frame: np.ndarray
-    mask: np.ndarray
-    """True where the view shows the frame, and not its mirrored surroundings."""
+def degraded(image: np.ndarray, random: Generator, blur: float = _BLUR) -> np.ndarray:
+    """A frame of another lightness and sharpness, from grey or RGB in about [0, 1]. Colour keeps hue and saturation."""
+    gain, gamma = _GAIN ** random.uniform(-1, 1), _GAMMA ** random.uniform(-1, 1)
+    if image.ndim == 3:
+        hls = cv2.cvtColor(image.clip(0, 1), cv2.COLOR_RGB2HLS)
+        hls[..., 1] = np.minimum(gain * hls[..., 1] ** gamma, 1)
+        frame = luminance(cv2.cvtColor(hls, cv2.COLOR_HLS2RGB))
+    else:
+        frame = gain * (np.maximum(image, -0.1) + 0.1) ** gamma
+    frame = cv2.GaussianBlur(frame, (0, 0), 0.1 + blur * random.random() ** 2)
+    contrast = float(np.abs(frame - cv2.blur(frame, (9, 9)))[::3, ::3].mean())
+    return frame + _NOISE * contrast * random.random() ** 2 * random.standard_normal(frame.shape, np.float32)
+
+
+def sightings(
+    model: ImageModel,
+    view: View,
+    features: Features,
+    pixels: np.ndarray,
+    points: np.ndarray,
+    ids: np.ndarray,
+    axis: np.ndarray,
+) -> Sightings:
+    """Those of the `points` with these `ids` that have a feature on their pixel."""
+    distances, rows = KDTree(features.points).query(pixels, distance_upper_bound=_FOUND_AGAIN)
+    found = np.isfinite(distances)
+    # At different rolls, one point's steerable descriptors would average each other away.
+    described = model.upright(features.descriptors[rows[found]], roll_against(view, axis))
+    return Sightings.of(described, ids[found], unit(centre(view) - points[found]))
+
+
+def near(pixels: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """A mask about the pixels. Looking only there keeps the rest of a view from using up the budget of features."""
+    mask = np.zeros(size[:2], np.uint8)
+    x, y = np.round(pixels[inside(mask == 0, pixels)]).astype(int).T
+    mask[y, x] = 1
+    return cv2.dilate(mask, np.ones((5, 5), np.uint8))
+
+
+@cache
+def _directions() -> np.ndarray:
+    return icosphere(2500)
+
+
+def _virtual_view(view: View, points: np.ndarray, zoom: float, random: Generator) -> View:
+    """A camera that has swung about the points, is aimed a little elsewhere, and has another focal length."""
+    middle, (height, width) = np.median(points, 0), view.camera.size
+    arm = centre(view) - middle
+    direction = random.choice(_directions()[_directions() @ unit(arm) > math.cos(_SWING)])
+    target = middle + 0.3 * (random.choice(points) - middle)
+    pose = looking_at(middle + np.linalg.norm(arm) * direction, target, view.camera_from_world[1, :3])
+    height, width = (max(64, round(side * min(1, 1.1 * zoom))) for side in (height, width))
+    return View(view.name, centred_camera((height, width), zoom * view.camera.matrix[0, 0]), pose)
+
+
+def warp_by_surface(view: View, virtual: View, points: np.ndarray) -> np.ndarray | None:
+    """(h, w, 2) the pixel of `view` that each pixel of `virtual` shows, if the surface is flat between the points.
+
+    Were the two cameras in one place, this would be the homography K R inv(R') inv(K') whatever the points.
+    """
+    depths = move(virtual.camera_from_world, points)[:, 2]
+    if not (ahead := depths > 0).any():
+        return None
+    height, width = virtual.camera.size
+    step = math.ceil(max(height, width) / _LATTICE)
+    shape = height // step + 3, width // step + 3  # With a cell beyond each edge, which resizing would not fill.
+    lattice = (np.indices(shape)[::-1].reshape(2, -1).T - 0.5) * step - 0.5
+    nearness = local_planes(project(virtual, points[ahead]), 1 / depths[ahead], lattice)
+    sources = project(view, unproject(virtual, lattice, 1 / nearness)).clip(-1e5, 1e5).astype(np.float32)
+    return cv2.resize(sources.reshape(*shape, 2), None, fx=step, fy=step)[step : step + height, step : step + width]
 
 
 def synthetic_views(
-    image: np.ndarray, count: int, seed: int, settings: ViewSettings = _VIEWS, device: torch.device | str = "cpu"
-) -> Iterator[SyntheticView]:
-    """`count` views of the image's own size, from one sensor, by the augmentation that training uses."""
-    chance, size = Chance(seed, device), (image.shape[0], image.shape[1])
-    frame = level(torch.from_numpy(as_frame(image)).to(device)[None, None])
-    homographies = random_homographies(size, size, frame.new_zeros(count), settings, chance)
-    views = photograph(warp_views(frame, homographies, size), 1, settings, chance)
-    for view, matrix in zip(views[:, 0].cpu().numpy(), homographies.double().cpu().numpy(), strict=True):
-        yield SyntheticView(view, matrix, warp_mask(np.ones(size, bool), matrix, size))
-
-
-def found_again(features: Features, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which of `points` (N, d) have a feature on them, and those features' descriptors."""
-    distances, rows = KDTree(features.points).query(points, distance_upper_bound=_FOUND_AGAIN)
-    found = np.flatnonzero(np.isfinite(distances))
-    return found, features.descriptors[rows[found]]
+    image: np.ndarray, view: View, points: np.ndarray, count: int, random: Generator
+) -> Iterator[tuple[View, np.ndarray, np.ndarray]]:
+    """Virtual cameras, their frames, and the pixel of `image` that each of their pixels shows. One at a time."""
+    image = in_unit_range(image)
+    for share in (np.arange(count) + random.random(count)) / max(1, count):
+        zoom = _ZOOMS[0] * (_ZOOMS[1] / _ZOOMS[0]) ** share
+        virtual = _virtual_view(view, points, zoom, random)
+        if (sources := warp_by_surface(view, virtual, points)) is not None:
+            smooth = cv2.GaussianBlur(image, (0, 0), 0.5 * math.sqrt(zoom**-2 - 1)) if zoom < 0.9 else image
+            warped = cv2.remap(smooth, sources[..., 0], sources[..., 1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+            yield virtual, degraded(warped, random), sources
 
 
 def enrich(
-    model: ImageModel, image: np.ndarray, points: np.ndarray, count: int, seed: int, device: torch.device | str = "cpu"
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each of `count` synthetic views: which of the image's `points` were found again, and their descriptors."""
-    for index in range(count):  # One at a time, so that memory holds one view however large the image is.
-        (view,) = synthetic_views(image, 1, derive_seed(seed, index), device=device)
-        mapped = transform(view.view_from_frame, points)
-        # Looking only near the points keeps the rest of the view from using up the budget of features.
-        near = np.zeros(image.shape, np.uint8)
-        x, y = np.round(mapped[inside(view.mask, mapped)]).astype(int).T
-        near[y, x] = 1
-        yield found_again(model.extract(view.image, cv2.dilate(near, np.ones((5, 5), np.uint8))), mapped)
+    model: ImageModel,
+    image: np.ndarray,
+    view: View,
+    pixels: np.ndarray,
+    points: np.ndarray,
+    ids: np.ndarray,
+    axis: np.ndarray,
+    count: int,
+    random: Generator,
+) -> Iterator[Sightings]:
+    """For `count` synthetic views of an image: the features that, mapped back, lie on the `pixels` of its points."""
+    allowed = near(pixels, image.shape)
+    for virtual, frame, sources in synthetic_views(image, view, points, count, random):
+        features = landmarks(model, frame, cv2.remap(allowed, sources[..., 0], sources[..., 1], cv2.INTER_NEAREST))
+        mapped = Features(read_at(sources, features.points), features.descriptors)
+        yield sightings(model, virtual, mapped, pixels, points, ids, axis)

@@ -1,6 +1,6 @@
 """From posed images to 3D points and their observations."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,6 +13,7 @@ TOLERANCE = 2.0
 _LEAST_PARALLAX = 1.0  # Degrees.
 _STILL = 1.0  # Pixels. Between views that differ, a match that has not moved is the sensor matching itself.
 _SAME_POINT = 2.0  # Pixels.
+_LEAST_CHAINED = 30
 
 
 def overlapping_pairs(views: Sequence[View], neighbours: int = 8) -> list[tuple[int, int]]:
@@ -76,19 +77,18 @@ def distinct(tracks: Tracks, radius: float = _SAME_POINT) -> np.ndarray:
 def build_tracks(
     views: Sequence[View],
     features: Sequence[Features],
-    pairs: Iterable[tuple[int, int]],
-    match: Callable[[Features, Features], Matches],
+    matched: Mapping[tuple[int, int], Matches],
     least_views: int = 3,
-) -> tuple[Tracks, float]:
+) -> tuple[Tracks, float | None]:
     """Matches that obey the poses, linked surest first into tracks that triangulate.
 
-    Also returns the share of the surest tenth of the matches that the tracks hold.
+    Also returns, of the surest matches that link into three views or more, the share that still does once the poses
+    have had their say. Two views cannot tell: on a turntable, every pair has the same epipolar lines.
     """
     counts = [len(found) for found in features]
     starts, view_ids = np.cumsum([0, *counts]), np.repeat(np.arange(len(views)), counts)
     edges, scores, obeys = [np.empty((0, 2), np.int64)], [np.empty(0)], [np.empty(0, bool)]
-    for a, b in pairs:
-        matches = match(features[a], features[b])
+    for (a, b), matches in matched.items():
         first, second = matches.points(features[a], features[b])
         moved = np.linalg.norm(first - second, axis=1) > _STILL
         edges.append(matches.indices[moved] + starts[[a, b]])
@@ -101,7 +101,9 @@ def build_tracks(
     kept = _confirmed(views, linked, least_views)
 
     # Poses of other images confirm some tracks by chance, but few of the surest matches are then among them.
-    surest = ranked[: -(-len(ranked) // 10)]
-    agreeing = np.isin(surest, kept).all(1) & np.equal(*components[surest].T)
     confirmed = linked.select(kept)
-    return confirmed.select(distinct(confirmed)), float(agreeing.sum() / max(1, len(surest)))
+    chained = ranked[linked.seen_in(3)[ranked].all(1)]
+    surest = chained[: max(_LEAST_CHAINED, len(chained) // 10)]
+    agreeing = np.isin(surest, kept[confirmed.seen_in(3)]).all(1) & np.equal(*components[surest].T)
+    agreement = float(agreeing.mean()) if len(surest) >= _LEAST_CHAINED else None
+    return confirmed.select(distinct(confirmed)), agreement

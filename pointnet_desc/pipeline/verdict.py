@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pointnet_desc.core.rigid import move
 from pointnet_desc.pipeline.consensus import moments, separation
 from pointnet_desc.pipeline.evidence import Weighed
 
@@ -11,6 +12,7 @@ _RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different a
 _LEAST_INLIERS, _LEAST_FIRMNESS, _LEAST_LEAD = 10, 0.05, 1.0
 _LEAST_SCORE, _SURE_SCORE = 9.6, 12.0  # Between them, a pose needs a lead that falls from ample to none.
 _AMPLE_LEAD = 6.0
+_USUAL_CONFLICT = 0.05
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Evidence:
     fit: float
     likeness: float
     firmness: float
-    conflict: float
+    conflict: float | None
     score: float
     lead: float | None
     """Of the score over that of the best different pose, if there is one."""
@@ -43,15 +45,24 @@ class Evidence:
         return None
 
 
-def choose(motions: np.ndarray, weighed: Weighed, conflicts: np.ndarray, points: np.ndarray) -> tuple[int, Evidence]:
-    """The row of the best motion, and its evidence. Motions differ by where they put `points`."""
-    scores = weighed.score(conflicts)
+def choose(
+    motions: np.ndarray, weighed: Weighed, conflicts: np.ndarray | None, points: np.ndarray
+) -> tuple[int, Evidence]:
+    """The row of the best motion, and its evidence. Motions differ by where they put `points`.
+
+    There are no `conflicts` for an object in clutter, where other things do stand clear of its surface. A motion that
+    puts it in another place altogether is then no rival, since the scene may hold two.
+    """
+    scores = weighed.score(_USUAL_CONFLICT if conflicts is None else conflicts)
     best = int(scores.argmax())
-    rivals = scores[separation(motions, motions[best], moments(points)) > _RIVAL]
+    is_rival = separation(motions, motions[best], moments(points)) > _RIVAL
+    if conflicts is None:
+        middles = move(motions, points.mean(0, keepdims=True))[:, 0]
+        is_rival &= np.linalg.norm(middles - middles[best], axis=1) < np.sqrt(points.var(0).sum())
     return best, Evidence(
         matches=weighed.matches,
         **{name: getattr(weighed, name)[best].item() for name in ("inliers", "overlap", "fit", "likeness", "firmness")},
-        conflict=float(conflicts[best]),
+        conflict=None if conflicts is None else float(conflicts[best]),
         score=float(scores[best]),
-        lead=float(scores[best] - rivals.max()) if len(rivals) else None,
+        lead=float(scores[best] - scores[is_rival].max()) if is_rival.any() else None,
     )

@@ -1,12 +1,14 @@
-"""RANSAC on matches between two images. PoseLib is called here alone, because its inputs need guarding."""
+"""RANSAC on the matches of images. PoseLib is called here alone, because its inputs need guarding."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import poselib
 
 from pointnet_desc.core.geometry import undistort
 from pointnet_desc.core.records import Camera
+from pointnet_desc.core.rigid import rigid
 
 EPIPOLAR_TOLERANCE = 1.5
 """Pixels."""
@@ -14,6 +16,7 @@ TRANSFER_TOLERANCE = 3.0
 """Pixels."""
 _LEAST_MATCHES = 8  # With too few, PoseLib returns a matrix that it never wrote to.
 _TRIALS = 10_000
+_POSE_TRIALS = (30, 2000)
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Fit:
     matrix: np.ndarray
     inliers: np.ndarray
     """(M,) boolean."""
+    trials: int
 
 
 def _options(seed: int) -> dict[str, float]:
@@ -41,9 +45,10 @@ def _solvable(first: np.ndarray, second: np.ndarray) -> bool:
     )
 
 
-def _fit(matrix: np.ndarray, evidence: dict[str, list[bool]], first: np.ndarray, second: np.ndarray) -> Fit | None:
+def _fit(matrix: np.ndarray, evidence: dict[str, Any], first: np.ndarray, second: np.ndarray) -> Fit | None:
     inliers = np.array(evidence["inliers"], bool)
-    return Fit(matrix, inliers) if np.isfinite(matrix).all() and _solvable(first[inliers], second[inliers]) else None
+    sound = np.isfinite(matrix).all() and _solvable(first[inliers], second[inliers])
+    return Fit(matrix, inliers, evidence["iterations"]) if sound else None
 
 
 def fit_homography(first: np.ndarray, second: np.ndarray, seed: int = 0) -> Fit | None:
@@ -76,3 +81,28 @@ def fit_relative_pose(
         return None
     pose, evidence = poselib.estimate_relative_pose(first, second, *map(_pinhole, cameras), _options(seed))
     return _fit(pose.Rt, evidence, first, second)
+
+
+def fit_absolute_pose(
+    pixels: np.ndarray, points: np.ndarray, camera: Camera, seed: int = 0, tolerance: float = TRANSFER_TOLERANCE
+) -> Fit | None:
+    """`camera_from_points` (4, 4), from undistorted pixels."""
+    if len(pixels) != len(points):
+        raise ValueError(f"matches need as many points on each side, not {len(pixels)} and {len(points)}")
+    if not _solvable(pixels, pixels):
+        return None
+    options = _options(seed) | dict(zip(("min_iterations", "max_iterations"), _POSE_TRIALS, strict=True))
+    options |= {"max_reproj_error": tolerance, "success_prob": 0.999, "dyn_num_trials_mult": 2.0}
+    pose, evidence = poselib.estimate_absolute_pose(pixels, points, _pinhole(camera), options)
+    return _fit(rigid(pose.R, pose.t), evidence, pixels, pixels)
+
+
+def refine_absolute_pose(
+    pixels: np.ndarray, points: np.ndarray, camera: Camera, start: np.ndarray, scale: float
+) -> np.ndarray:
+    """The nearest pose that fits undistorted pixels best, where errors past `scale` count less and less."""
+    pose = poselib.CameraPose()
+    pose.Rt = start[:3]
+    options = {"loss_type": "CAUCHY", "loss_scale": scale, "max_iterations": 25, "step_tol": 1e-6}
+    pose = poselib.refine_absolute_pose(pixels, points, pose, _pinhole(camera), options)[0]
+    return rigid(pose.R, pose.t) if np.isfinite(pose.Rt).all() else start

@@ -7,6 +7,7 @@ import numpy as np
 
 from pointnet_desc.core.geometry import centre, homogeneous
 from pointnet_desc.core.records import Camera, PosedImages, View
+from pointnet_desc.core.viewpoints import looking_at
 from pointnet_desc.synthetic.textures import texture
 
 _COUNTS_PER_UNIT, _BASE_COUNTS = 60, 8000
@@ -28,16 +29,6 @@ _PANELS = (
     _Panel((-3.2, -0.4, 5.2), (2.2, 0, 0.9), (0, 2.4, 0), 160),
     _Panel((0.8, -0.6, 6.6), (2.4, 0, -1), (0, 2.6, 0), 160),
 )
-
-
-def _looking_at(position: np.ndarray, target: np.ndarray) -> np.ndarray:
-    forward = (target - position) / np.linalg.norm(target - position)
-    right = np.cross([0, 1, 0], forward)
-    right /= np.linalg.norm(right)
-    pose = np.eye(4)
-    pose[:3, :3] = right, np.cross(forward, right), forward
-    pose[:3, 3] = -pose[:3, :3] @ position
-    return pose
 
 
 def _render(view: View, surfaces: list[np.ndarray]) -> np.ndarray:
@@ -69,7 +60,7 @@ def generate_yard(seed: int, count: int = 10, size: tuple[int, int] = (256, 320)
     for index, angle in enumerate(np.radians(np.linspace(-35, 35, count))):
         target, distance = random.normal([0, 0, 7], 0.2), random.uniform(6.5, 8.5)
         position = target + np.array([distance * np.sin(angle), random.uniform(-1.5, 0), -distance * np.cos(angle)])
-        views.append(View(f"{index:02}.png", camera, _looking_at(position, target)))
+        views.append(View(f"{index:02}.png", camera, looking_at(position, target, np.array([0, 1, 0]))))
         scene = cv2.GaussianBlur(_render(views[-1], surfaces), (0, 0), random.uniform(0.6, 1.2))
         faults = noise * (random.standard_normal(size) + 0.3 * random.standard_normal(width) + pattern)
         counts = _BASE_COUNTS + random.normal(0, 100) + _COUNTS_PER_UNIT * random.uniform(0.7, 1.3) * (scene + faults)

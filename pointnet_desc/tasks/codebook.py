@@ -1,75 +1,106 @@
-"""A codebook from posed images or from a cloud: find points, enrich, cluster."""
+"""A codebook from posed images: match by the poses, triangulate, enrich, cluster."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from pointnet_desc.core.chance import derive_seed
 from pointnet_desc.core.errors import NoAnswer
-from pointnet_desc.core.geometry import common_axis, roll_against, triangulate
+from pointnet_desc.core.frames import luminance
+from pointnet_desc.core.geometry import centre, common_axis, roll_against, triangulate
+from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.progress import progress
-from pointnet_desc.core.records import Features, PosedImages, Tracks
-from pointnet_desc.core.rigid import inverse, move
+from pointnet_desc.core.records import Camera, Features, PosedImages, Tracks
 from pointnet_desc.models.base import ImageModel
-from pointnet_desc.models.clouds import CloudModel
-from pointnet_desc.pipeline.cluster import cluster
-from pointnet_desc.pipeline.codebook import Codebook
-from pointnet_desc.pipeline.enrich import enrich, found_again
+from pointnet_desc.pipeline.cluster import Sightings, cluster_stream
+from pointnet_desc.pipeline.codebook import LEAST_POINTS, Codebook
+from pointnet_desc.pipeline.enrich import enrich, sightings
+from pointnet_desc.pipeline.guided import guided_matches
+from pointnet_desc.pipeline.landmarks import landmarks
+from pointnet_desc.pipeline.pattern import SensorPattern, recurring
 from pointnet_desc.pipeline.tracks import build_tracks, overlapping_pairs
-from pointnet_desc.voxels.resample import resample
-from pointnet_desc.voxels.thin import choose_voxel_size
 
-_LEAST_POINTS = 20
-_LEAST_AGREEMENT = 0.25
-
-
-def track_features(scene: PosedImages, model: ImageModel, least_views: int = 3) -> tuple[list[Features], Tracks, float]:
-    """Every view's features, the tracks that the poses confirm, and the share of sure matches that they hold."""
-    features = [
-        model.extract(scene.images[index], None if scene.masks is None else scene.masks[index])
-        for index in progress(range(len(scene.views)), "extracting")
-    ]
-    pairs = progress(scene.pairs or overlapping_pairs(scene.views), "matching")
-    return features, *build_tracks(scene.views, features, pairs, model.match, least_views)
+VIEWS = 12
+"""Synthetic views of each image, by default."""
+_LEAST_AGREEMENT = 0.35
+_NAMED = 5
 
 
-def build_codebook(
-    scene: PosedImages, model: ImageModel, synthetic_views: int, centres: int, seed: int, device: torch.device
-) -> Codebook:
-    features, tracks, agreement = track_features(scene, model, least_views=min(3, len(scene.views)))
-    if tracks.point_count < _LEAST_POINTS:
+@dataclass(frozen=True)
+class Triangulated:
+    """The 3D points of posed images, before they are enriched."""
+
+    scene: PosedImages
+    model: ImageModel
+    features: list[Features]
+    tracks: Tracks
+    points: np.ndarray
+    axis: np.ndarray
+
+    def sightings(self, synthetic_views: int, seed: int) -> Iterator[Sightings]:
+        for index in progress(np.unique(self.tracks.view_ids).tolist(), "enriching"):
+            rows, view = self.tracks.in_view(index), self.scene.views[index]
+            ids, random = self.tracks.point_ids[rows], np.random.default_rng(derive_seed(seed, index))
+            shown = self.tracks.positions[rows], self.points[ids], ids, self.axis
+            yield sightings(self.model, view, self.features[index], *shown)
+            if synthetic_views:
+                yield from enrich(self.model, self.scene.images[index], view, *shown, synthetic_views, random)
+
+    def codebook(self, centres: Sightings) -> Codebook:
+        cameras = np.array([centre(view) for view in self.scene.views])
+        distances = np.linalg.norm(cameras[self.tracks.view_ids] - self.points[self.tracks.point_ids], axis=1)
+        return Codebook(
+            centres.descriptors,
+            centres.point_ids,
+            self.points,
+            self.axis,
+            self.model,
+            directions=centres.directions,
+            distance=float(np.median(distances)),
+            camera=Camera.shared_by([view.camera for view in self.scene.views]),
+        )
+
+
+def _check_poses(scene: PosedImages, tracks: Tracks, agreement: float | None) -> None:
+    lost = [view.name for index, view in enumerate(scene.views) if not len(tracks.in_view(index))]
+    if tracks.point_count < LEAST_POINTS or 2 * len(lost) > len(scene.views):
         raise NoAnswer(
-            f"only {tracks.point_count} points triangulate: the views do not overlap, or do not fit the poses"
+            f"only {tracks.point_count} points triangulate, from {len(scene.views) - len(lost)} of"
+            f" {len(scene.views)} images: they do not overlap, or do not fit their poses"
         )
-    if agreement < _LEAST_AGREEMENT:
-        raise NoAnswer(f"only {agreement:.0%} of the surest matches triangulate: the images do not fit the poses")
-
-    axis, descriptors, point_ids = common_axis(scene.views), [], []
-    for index in progress(np.unique(tracks.view_ids).tolist(), "enriching"):
-        rows = tracks.in_view(index)
-        points, roll = tracks.positions[rows], roll_against(scene.views[index], axis)
-        synthetic = enrich(model, scene.images[index], points, synthetic_views, derive_seed(seed, index), device)
-        for found, described in [found_again(features[index], points), *synthetic]:
-            # At different rolls, one point's steerable descriptors would average each other away.
-            descriptors.append(described if model.frequencies is None else model.steer(described, -roll))
-            point_ids.append(tracks.point_ids[rows[found]])
-
-    codes, code_ids = cluster(np.concatenate(descriptors), np.concatenate(point_ids), centres, seed, device)
-    return Codebook(codes, code_ids, triangulate(scene.views, tracks)[0], axis, model)
+    if agreement is not None and agreement < _LEAST_AGREEMENT:
+        raise NoAnswer(f"only {agreement:.0%} of the surest matches triangulate: the images do not fit their poses")
+    if lost:
+        names = ", ".join(lost[:_NAMED]) + (f" and {len(lost) - _NAMED} more" if len(lost) > _NAMED else "")
+        logging.getLogger(__name__).warning("left out %s: no overlap with other images, or a wrong pose", names)
 
 
-def build_cloud_codebook(
-    cloud: np.ndarray, model: CloudModel, voxel_size: float | None, synthetic_views: int, centres: int, seed: int
+def _scene_features(scene: PosedImages, model: ImageModel) -> list[Features]:
+    pattern, found = SensorPattern(scene), []
+    for index in progress(range(len(scene.views)), "extracting"):
+        frame = luminance(scene.images[index])
+        allowed = pattern.clear(index, frame) & (True if scene.masks is None else scene.masks[index])
+        found.append(landmarks(model, frame, allowed))
+    return [own.select(~recurring(scene.views, found, index)) for index, own in enumerate(found)]
+
+
+def triangulate_scene(scene: PosedImages, model: ImageModel) -> Triangulated:
+    views, axis, features = scene.views, common_axis(scene.views), _scene_features(scene, model)
+    matched = {}
+    for a, b in progress(scene.pairs or overlapping_pairs(views), "matching"):
+        turned = model.upright(features[a].descriptors, roll_against(views[a], axis) - roll_against(views[b], axis))
+        matched[a, b] = guided_matches((views[a], views[b]), replace(features[a], descriptors=turned), features[b])
+    tracks, agreement = build_tracks(views, features, matched, least_views=2)
+    _check_poses(scene, tracks, agreement)
+    return Triangulated(scene, model, features, tracks, triangulate(views, tracks)[0], axis)
+
+
+@serial_numpy()
+def build_codebook(
+    scene: PosedImages, model: ImageModel, synthetic_views: int, centres: int | None, seed: int, device: torch.device
 ) -> Codebook:
-    size = choose_voxel_size(cloud) if voxel_size is None else voxel_size
-    features, random = model.extract(cloud, size, seed=seed), np.random.default_rng(derive_seed(seed))
-    if len(features) < _LEAST_POINTS:
-        raise NoAnswer(f"the cloud fills only {len(features)} voxels of {size:g}, and a codebook needs {_LEAST_POINTS}")
-    descriptors, point_ids = [features.descriptors], [np.arange(len(features))]
-    for _ in progress(range(synthetic_views), "enriching"):
-        view = resample(cloud, features.points, size, random)
-        descriptors.append(
-            model.describe(view.cloud, move(inverse(view.cloud_from_view), features.points[view.shown]), size)
-        )
-        point_ids.append(np.flatnonzero(view.shown))
-    codes, code_ids = cluster(np.concatenate(descriptors), np.concatenate(point_ids), centres, seed, model.device)
-    return Codebook(codes, code_ids, features.points, np.zeros(3), model, size)
+    found = triangulate_scene(scene, model)
+    return found.codebook(cluster_stream(found.sightings(synthetic_views, seed), centres, seed, device))

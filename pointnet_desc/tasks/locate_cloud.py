@@ -1,0 +1,55 @@
+"""Objects in a cloud: match to the codebook, then register as for two clouds."""
+
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from pointnet_desc.core.hardware import serial_numpy
+from pointnet_desc.core.rigid import move
+from pointnet_desc.models.clouds import CloudModel
+from pointnet_desc.pipeline.consensus import INLIER
+from pointnet_desc.pipeline.evidence import Keypoints
+from pointnet_desc.pipeline.icp import Target
+from pointnet_desc.pipeline.library import Known, Library
+from pointnet_desc.pipeline.match import Pairing
+from pointnet_desc.tasks.located import Found, Located, Search
+from pointnet_desc.tasks.register import LEAST_VOXELS, MATCHES, Described, align, describe_cloud
+
+_MOST_KEYPOINTS = 100_000
+
+
+def _as_described(known: Known) -> Described:
+    book = known.book
+    surface = cast(CloudModel, book.model).surface(book.shape, book.voxel_size)
+    whole = Target(*(values.cpu().double().numpy() for values in (surface.points, surface.normals)))
+    points = (book.points - surface.origin) / surface.voxel_size
+    keypoints = Keypoints(Target(points, whole.normals[whole.tree.query(points)[1]]), known.matcher.means())
+    return Described(surface.origin, surface.voxel_size, whole, keypoints)
+
+
+def find_motion(known: Known, pairing: Pairing, scene: Described, seed: int) -> Found | None:
+    """The best pose, however poor."""
+    if len(pairing) < 3:
+        return None
+    rows = np.column_stack([known.book.point_ids[pairing.centres], pairing.features])[:MATCHES]
+    motion, evidence = align(_as_described(known), scene, rows, seed, in_clutter=True)
+    own, seen = known.book.points[rows[:, 0]], scene.positions(rows[:, 1])
+    inliers = np.linalg.norm(move(motion, own) - seen, axis=1) < INLIER * scene.voxel_size
+    return Found(known.name, motion, evidence, seen[inliers], own[inliers])
+
+
+@serial_numpy()
+def locate_in_cloud(library: Library, cloud: np.ndarray, seed: int) -> Located:
+    search = Search()
+    for shelf in library.shelves_for(CloudModel):
+        scene = describe_cloud(
+            cast(CloudModel, shelf.model), cloud, cast(float, shelf.voxel_size), seed, _MOST_KEYPOINTS
+        )
+        if (filled := len(scene.surface)) < LEAST_VOXELS:
+            search.refuse(
+                shelf.objects[0], f"the query fills only {filled} voxels of {scene.voxel_size:g}: check its units"
+            )
+        else:
+            search.through(shelf, scene.keypoints.descriptors, partial(find_motion, scene=scene, seed=seed))
+    return search.conclusion()

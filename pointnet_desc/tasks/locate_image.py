@@ -1,0 +1,120 @@
+"""Objects in a frame: match, keep what agrees on a viewpoint, RANSAC, refine, and judge."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import cv2
+import numpy as np
+
+from pointnet_desc.core.geometry import undistort
+from pointnet_desc.core.hardware import serial_numpy
+from pointnet_desc.core.records import Camera, Features, View
+from pointnet_desc.core.rigid import rigid, rotation_angle
+from pointnet_desc.models.base import ImageModel
+from pointnet_desc.pipeline import pose
+from pointnet_desc.pipeline.landmarks import landmarks
+from pointnet_desc.pipeline.library import Known, Library
+from pointnet_desc.pipeline.match import Pairing
+from pointnet_desc.pipeline.recognition import ImageEvidence, places
+from pointnet_desc.pipeline.viewing import consistent
+from pointnet_desc.tasks.located import Found, Located, Search
+
+_MATCHES, _LEAST_INLIERS = 600, 6
+_WORTH_TRYING = 0.4  # The weight of a second viewpoint's own matches, against the first's.
+_DIFFERENT = 8.0  # Degrees.
+_STEP, _SMALLEST, _LARGEST = 2.5, 180, 1000  # Between sizes; and the bounds on a resized frame's shorter side.
+
+
+@dataclass(frozen=True)
+class Query:
+    features: Features
+    size: tuple[int, int]
+    camera: Camera | None
+    scale: float = 1.0
+    """By which the frame was resized. The rest is in the frame's own pixels."""
+
+
+def find_pose(known: Known, pairing: Pairing, query: Query, seed: int) -> Found | None:
+    """The best pose, however poor."""
+    book, pairing = known.book, pairing.select(pairing.scores > 0).select(slice(_MATCHES))
+    if len(pairing) < _LEAST_INLIERS:
+        return None
+    camera = query.camera or (book.camera if book.camera and book.camera.size == query.size else None)
+    pixels, points = query.features.points[pairing.features], book.points[book.point_ids[pairing.centres]]
+    middle, zoom = np.median(points, 0), query.scale  # About the middle, geographic coordinates stay exact.
+    pairs = pose.Correspondences(_zoomed(undistort(camera, pixels) if camera else pixels, zoom), points - middle)
+    size = round(query.size[0] * zoom), round(query.size[1] * zoom)
+    pinhole = camera and Camera(_zoomed_matrix(camera.matrix, zoom), size)
+
+    directions = None if book.directions is None else book.directions[pairing.centres]
+    first, second = consistent(pairing, points, directions, book.distance)
+    weights = pairing.scores**2
+    groups = [first, second] if weights @ (second & ~first) > _WORTH_TRYING * (weights @ first) else [first]
+    estimates = [pose.estimate(pairs.select(group), size, pinhole, seed) for group in groups]
+    views: list[View] = [view for view, _ in estimates if view]
+    if not views:
+        return None
+    agreed, pairing = np.any(groups, 0), pairing.select(np.any(groups, 0))
+    pairs, pixels, points = pairs.select(agreed), pixels[agreed], points[agreed]
+    best = max(views, key=pairs.support)
+    views.append(pose.twin(best, pairs.points[pairs.errors(best) < 2 * pose.INLIER]))
+    best, *others = sorted((pose.polished(view, pairs, not camera) for view in views), key=pairs.support, reverse=True)
+
+    errors = pairs.errors(best)
+    if (inliers := errors < pose.INLIER).sum() < _LEAST_INLIERS:
+        return None
+    rivals = [view for view in others if rotation_angle(view.camera_from_world, best.camera_from_world) > _DIFFERENT]
+    scores = places(pairs.pixels[inliers], pairing.scores[inliers])
+    turn, focal = pose.uncertainty(best, pairs.select(inliers), not camera)
+    used = camera or Camera(_zoomed_matrix(best.camera.matrix, 1 / zoom), query.size)
+    evidence = ImageEvidence(
+        matches=len(agreed),
+        consistent=int(agreed.sum()),
+        trials=sum(trials for _, trials in estimates),
+        inliers=int(inliers.sum()),
+        places=len(scores),
+        score=float(scores.sum()),
+        error=float(np.sqrt(np.mean(errors[inliers] ** 2)) / zoom),
+        uncertainty=turn,
+        rivalry=max(map(pairs.support, rivals), default=0) / pairs.support(best),
+        focal=float(used.matrix[0, 0]),
+        focal_uncertainty=None if camera else focal,
+    )
+    matrix = best.camera_from_world @ rigid(np.eye(3), -middle)
+    return Found(known.name, matrix, evidence, pixels[inliers], points[inliers], used)
+
+
+def _zoomed(pixels: np.ndarray, zoom: float) -> np.ndarray:
+    return (pixels + 0.5) * zoom - 0.5
+
+
+def _zoomed_matrix(matrix: np.ndarray, zoom: float) -> np.ndarray:
+    return np.array([[zoom, 0, (zoom - 1) / 2], [0, zoom, (zoom - 1) / 2], [0, 0, 1]]) @ matrix
+
+
+def _features(model: ImageModel, frame: np.ndarray, mask: np.ndarray | None, scale: float) -> Features:
+    if scale == 1:
+        return landmarks(model, frame, mask)
+    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    resized = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=how)
+    allowed = None if mask is None else cv2.resize(mask.astype(np.uint8), resized.shape[::-1])
+    features = landmarks(model, resized, allowed)
+    return replace(features, points=_zoomed(features.points, 1 / scale))
+
+
+@serial_numpy()
+def locate_in_frame(
+    library: Library, frame: np.ndarray, mask: np.ndarray | None, camera: Camera | None, seed: int
+) -> Located:
+    """A codebook covers about half to twice the size that it was built at, so a miss is tried again at other sizes."""
+    search, side = Search(), min(frame.shape)
+    smaller = [scale for scale in _STEP ** -np.arange(1.0, 5) if scale * side >= _SMALLEST]
+    for scale in [1.0, *smaller] + [_STEP] * (_STEP * side <= _LARGEST):
+        for shelf in library.shelves_for(ImageModel):
+            features = _features(cast(ImageModel, shelf.model), frame, mask, scale)
+            query = Query(features, (frame.shape[0], frame.shape[1]), camera, scale)
+            search.through(shelf, features.descriptors, partial(find_pose, query=query, seed=seed))
+        if search.found:
+            break
+    return search.conclusion()
