@@ -63,9 +63,7 @@ def measure(data: Path, name: str, model, device: str):
             errors["no camera"].append(error(pnd.locate(frame, uncalibrated), view))
             counts.append(trials(library, frame, view))
     seconds, centres = np.mean(builds, 0)
-    print(
-        f"  {name}: {len(counts)} queries, {np.mean(times):.0f} ms each; {centres:.0f} centres, built in {seconds:.0f} s"
-    )
+    print(f"  {name}: {len(counts)} queries, {np.mean(times):.0f} ms each; {centres:.0f} centres in {seconds:.0f} s")
     for condition, values in errors.items():
         print(f"    {condition}: {summary(values)}")
     print(

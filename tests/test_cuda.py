@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from conftest import save_ply
 from scipy.spatial import KDTree
 
 import pointnet_desc as pnd
@@ -43,3 +44,15 @@ def test_scan_descriptors_and_registration_agree_with_the_cpu(room):
 def test_training_on_scans_learns(config, depth, tmp_path):
     scores = pnd.train(depth, tmp_path, config=config, steps=500, device="cuda").scores
     assert scores["after"]["average_precision"] > scores["before"]["average_precision"]
+
+
+def test_locating_agrees_with_the_cpu(posed, yard, tmp_path):
+    pnd.codebook(posed, tmp_path / "book", device="cuda")
+    cpu, cuda = (pnd.locate(yard.images[3], tmp_path / "book", device=device).objects[0] for device in ("cpu", "cuda"))
+    assert rotation_angle(cpu.camera_from_object, cuda.camera_from_object) < 0.2
+
+
+def test_an_object_is_found_in_a_cloud(room, tmp_path):
+    source, target, truth = room
+    book = pnd.codebook(save_ply(tmp_path / "a.ply", source), tmp_path / "book", views=4, device="cuda")
+    assert rotation_angle(pnd.locate(target, book, device="cuda").objects[0].camera_from_object, truth) < 1

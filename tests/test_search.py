@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from pointnet_desc.core.search import coherent, mutual_nearest, nearest
-from pointnet_desc.pipeline.cluster import cluster
 from pointnet_desc.pipeline.vote import Votes, pair_probability, vote
 
 seeds = st.integers(0, 2**32 - 1)
@@ -42,23 +41,6 @@ def test_coherence_keeps_a_turned_and_zoomed_set_and_drops_strays(seed, dimensio
     second[:100] = random.permutation(second[:100])
     kept = coherent(first, second)
     assert kept[100:].mean() > 0.97 and kept[:100].mean() < 0.15
-
-
-def test_clustering_finds_each_points_modes():
-    random = np.random.default_rng(0)
-    modes = random.normal(0, 10, (50, 3, 6))
-    ids = np.repeat(np.arange(50), random.integers(20, 60, 50))
-    rows = modes[ids, np.arange(len(ids)) % 3] + random.normal(0, 0.01, (len(ids), 6))
-    order = random.permutation(len(ids))
-    centres, centre_ids = cluster(rows[order].astype(np.float32), ids[order], 3)
-    np.testing.assert_array_equal(centre_ids, np.arange(50).repeat(3))
-    assert np.linalg.norm(centres.reshape(50, 3, 1, 6) - modes[:, None], axis=3).min(1).max() < 0.03
-
-
-def test_few_descriptors_are_kept_and_identical_ones_merge():
-    rows = np.array([[1, 2], [3, 4], *[[5, 5]] * 6], np.float32)
-    centres, ids = cluster(rows, np.array([7, 7, 2, 2, 2, 2, 2, 2]), 3)
-    assert (centres.tolist(), ids.tolist()) == ([[5, 5], [1, 2], [3, 4]], [2, 7, 7])
 
 
 def test_votes_worked_out_on_paper():

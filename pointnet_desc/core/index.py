@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ _CHUNK = 8192
 _BLOCK = 2**22  # Scores held at once, or 64 for each key if that is more.
 _MOST_RUN = 32
 _CUDA_FACTOR = 32
+_CODES = 16
 _TRAINING_KEYS, _PROBES = 24, 12  # For each list; and lists read for each query.
 
 
@@ -79,7 +80,8 @@ class Inverted:
 
         lists = max(1, round(math.sqrt(count) / 2))
         sample = self._even(keys(slice(0, count, max(1, count // (_TRAINING_KEYS * lists)))))
-        self.index: Any = faiss.index_factory(sample.shape[1], f"IVF{lists},PQ{sample.shape[1] // 2}x4fs")
+        sample = np.resize(sample, (max(_CODES, len(sample)), sample.shape[1]))  # FAISS needs a key for each code.
+        self.index = cast(Any, faiss.index_factory(sample.shape[1], f"IVF{lists},PQ{sample.shape[1] // 2}x4fs"))
         for settings in (self.index.cp, self.index.pq.cp):
             settings.niter, settings.min_points_per_centroid, settings.seed = 6, 1, seed
         self.index.train(sample)

@@ -8,9 +8,11 @@ from pointnet_desc.models.base import MAX_POINTS, ImageModel
 from pointnet_desc.models.classical import harris_corners
 
 
-def landmarks(model: ImageModel, image: np.ndarray, mask: np.ndarray | None = None) -> Features:
+def landmarks(
+    model: ImageModel, image: np.ndarray, mask: np.ndarray | None = None, count: int = MAX_POINTS
+) -> Features:
     """The model's own features. A grid's points do not move with an object, so such a model gets Harris corners."""
     if not model.on_grid:
-        return model.extract(image, mask)
-    points = harris_corners(as_frame(image), mask, MAX_POINTS).astype(np.float64)
+        return model.extract(image, mask, count)
+    points = harris_corners(as_frame(image), mask, count).astype(np.float64)
     return Features(points, model.describe(image, points), model.model_id)

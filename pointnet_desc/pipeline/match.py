@@ -13,6 +13,7 @@ from pointnet_desc.pipeline.codebook import Codebook
 
 _CANDIDATES, _MOST_CANDIDATES = 6, 384
 _SAME_POINT = 0.02  # Of the object's radius. Tracks that were never linked put two points on one spot.
+_KEY_SIZE = 95
 _CHUNK = 8192
 
 
@@ -34,9 +35,19 @@ class Pairing:
         return type(self)(*(values[chosen] for values in vars(self).values()))
 
 
-def search_keys(descriptors: Tensor, frequencies: Tensor | None) -> Tensor:
-    """What an index holds of descriptors: all of them that does not change with roll."""
-    return descriptors if frequencies is None else steering.invariants(descriptors, frequencies)
+class Keying:
+    """Descriptors to what an index holds of them. Of steerable ones, that is the main part of what no roll changes."""
+
+    def __init__(self, frequencies: Tensor | None, sample: Tensor) -> None:
+        self.frequencies = frequencies
+        if frequencies is not None:
+            scatter = steering.invariants(sample, frequencies).T.double().cov(correction=0)
+            self.basis = torch.linalg.eigh(scatter)[1][:, -_KEY_SIZE:].float()
+
+    def __call__(self, descriptors: Tensor) -> Tensor:
+        if self.frequencies is None:
+            return descriptors
+        return steering.invariants(descriptors, self.frequencies) @ self.basis
 
 
 class Matcher:
@@ -52,6 +63,7 @@ class Matcher:
             self.codes[start : start + _CHUNK] = rows.div_(steps).round_()
         sample = book.points[:: len(book.points) // _CHUNK + 1]
         self.radius = float(np.median(np.linalg.norm(sample - np.median(sample, 0), axis=1)))
+        self.keying = Keying(self.frequencies, self.centres(slice(0, None, len(self) // _CHUNK + 1)))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -66,7 +78,7 @@ class Matcher:
         return (sums / ids.bincount(minlength=len(sums)).clamp(min=1)[:, None]).numpy()
 
     def keys(self, rows: slice) -> Tensor:
-        return search_keys(self.centres(rows), self.frequencies)
+        return self.keying(self.centres(rows))
 
     def _distances(self, queries: Tensor, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(N, k) each: from the queries to their candidates, at the roll that suits each pair best; and that roll."""
@@ -93,6 +105,6 @@ class Matcher:
     def match(self, descriptors: np.ndarray, index: Index) -> Pairing:
         """Surest first, with each point at most once. `index` holds this codebook's `keys`."""
         queries = torch.from_numpy(descriptors)
-        found = self._pair(queries, search_keys(queries, self.frequencies), index, _CANDIDATES)
+        found = self._pair(queries, self.keying(queries), index, _CANDIDATES)
         found = found.select(np.argsort(-found.scores, kind="stable"))
         return found.select(np.sort(np.unique(self.point_ids[found.centres], return_index=True)[1]))

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from pointnet_desc.core.index import Inverted
-from pointnet_desc.pipeline.match import Matcher, search_keys
+from pointnet_desc.pipeline.match import Keying, Matcher
 
-_NEIGHBOURS = 6
+_NEIGHBOURS, _SAMPLE = 6, 8192
 
 
 class Shortlist:
@@ -19,23 +19,22 @@ class Shortlist:
     """
 
     def __init__(self, matchers: Sequence[Matcher]) -> None:
-        self.frequencies, self.count = matchers[0].frequencies, len(matchers)
         rows = [np.arange(0, len(matcher), 2) for matcher in matchers]
-        self.owners = np.repeat(np.arange(self.count), [len(own) for own in rows])
-        local = np.concatenate(rows)
+        self.owners, local = np.repeat(np.arange(len(rows)), [len(own) for own in rows]), np.concatenate(rows)
 
-        def keys(chosen: slice) -> torch.Tensor:
+        def centres(chosen: slice) -> torch.Tensor:
             owners, own = self.owners[chosen], local[chosen]
-            centres = [matchers[owner].centres(own[owners == owner]) for owner in np.unique(owners)]
-            return search_keys(torch.cat(centres), self.frequencies)
+            return torch.cat([matchers[owner].centres(own[owners == owner]) for owner in np.unique(owners)])
 
-        self.index = Inverted(keys, len(local))
+        self.keying = Keying(matchers[0].frequencies, centres(slice(0, None, len(local) // _SAMPLE + 1)))
+        self.index = Inverted(lambda chosen: self.keying(centres(chosen)), len(local))
+        self.sizes = np.bincount(self.owners)
 
     def rank(self, descriptors: np.ndarray) -> np.ndarray:
         """All the objects, likeliest first."""
-        distances, rows = self.index.nearest(search_keys(torch.from_numpy(descriptors), self.frequencies), _NEIGHBOURS)
+        distances, rows = self.index.nearest(self.keying(torch.from_numpy(descriptors)), _NEIGHBOURS)
         owners = self.owners[rows]
         rivals = np.where(owners != owners[:, :1], distances, distances[:, -1:]).min(1)
         leads = np.where(rows[:, -1] >= 0, 1 - distances[:, 0].clip(0) / rivals.clip(1e-12), 0)
-        votes = np.bincount(owners[:, 0], leads**2, self.count) / np.sqrt(np.bincount(self.owners))
+        votes = np.bincount(owners[:, 0], leads**2, len(self.sizes)) / np.sqrt(self.sizes)
         return np.argsort(-votes, kind="stable")

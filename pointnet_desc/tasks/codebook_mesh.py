@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -21,6 +22,7 @@ from pointnet_desc.synthetic.render import Renderer
 
 _SCOUTS, _CANDIDATES = 42, 500
 _SAME_POINT = 2.0  # Pixels at the nominal size.
+_PLAIN = 0.002  # Of the range of values. Detectors find points even in rounding errors.
 _MOST_POINTS = 3000
 _LEAST_SHARE = 0.02  # Of the views, in which a point must be found again.
 _DISTANCE = 4.5  # In the object's radii.
@@ -30,7 +32,8 @@ def find_points(renderer: Renderer, model: ImageModel, pixels: float, random: Ge
     """The places (P, 3) that most views mark: by a Harris corner, or by the detector that queries will go through."""
     parts = []
     for render in renderer.around(_SCOUTS, pixels, random, "finding points"):
-        frame, interior = luminance(render.image), render.interior()
+        frame = luminance(render.image)
+        interior = render.interior() & (cv2.morphologyEx(frame, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > _PLAIN)
         marked = (
             harris_corners(frame, interior, _CANDIDATES),
             landmarks(model, frame, interior).points[: 2 * _CANDIDATES],

@@ -21,7 +21,9 @@ from pointnet_desc.pipeline.viewing import consistent
 from pointnet_desc.tasks.located import Found, Located, Search
 
 _MATCHES, _LEAST_INLIERS = 600, 6
+_FEATURES, _PIXELS_A_FEATURE = (1024, 4096), 280
 _WORTH_TRYING = 0.4  # The weight of a second viewpoint's own matches, against the first's.
+_AMPLE_SCORE = 8.0
 _DIFFERENT = 8.0  # Degrees.
 _STEP, _SMALLEST, _LARGEST = 2.5, 180, 1000  # Between sizes; and the bounds on a resized frame's shorter side.
 
@@ -94,12 +96,12 @@ def _zoomed_matrix(matrix: np.ndarray, zoom: float) -> np.ndarray:
 
 
 def _features(model: ImageModel, frame: np.ndarray, mask: np.ndarray | None, scale: float) -> Features:
-    if scale == 1:
-        return landmarks(model, frame, mask)
-    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    resized = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=how)
-    allowed = None if mask is None else cv2.resize(mask.astype(np.uint8), resized.shape[::-1])
-    features = landmarks(model, resized, allowed)
+    if scale != 1:
+        frame = cv2.resize(
+            frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+        )
+        mask = None if mask is None else cv2.resize(mask.astype(np.uint8), frame.shape[::-1])
+    features = landmarks(model, frame, mask, int(np.clip(frame.size / _PIXELS_A_FEATURE, *_FEATURES)))
     return replace(features, points=_zoomed(features.points, 1 / scale))
 
 
@@ -107,7 +109,7 @@ def _features(model: ImageModel, frame: np.ndarray, mask: np.ndarray | None, sca
 def locate_in_frame(
     library: Library, frame: np.ndarray, mask: np.ndarray | None, camera: Camera | None, seed: int
 ) -> Located:
-    """A codebook covers about half to twice the size that it was built at, so a miss is tried again at other sizes."""
+    """A codebook covers about half to twice the size that it was built at, so without ample evidence others are tried."""
     search, side = Search(), min(frame.shape)
     smaller = [scale for scale in _STEP ** -np.arange(1.0, 5) if scale * side >= _SMALLEST]
     for scale in [1.0, *smaller] + [_STEP] * (_STEP * side <= _LARGEST):
@@ -115,6 +117,6 @@ def locate_in_frame(
             features = _features(cast(ImageModel, shelf.model), frame, mask, scale)
             query = Query(features, (frame.shape[0], frame.shape[1]), camera, scale)
             search.through(shelf, features.descriptors, partial(find_pose, query=query, seed=seed))
-        if search.found:
+        if any(found.evidence.score >= _AMPLE_SCORE for found in search.found.values()):
             break
     return search.conclusion()

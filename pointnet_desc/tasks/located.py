@@ -71,7 +71,7 @@ class Search:
                 self.refuse(known, f"no pose fits its {len(pairing)} matches")
             elif objection := best.evidence.objection():
                 self.refuse(known, objection, best.evidence.score)
-            else:
+            elif known.name not in self.found or best.evidence.score > self.found[known.name].evidence.score:
                 self.found[known.name] = best
 
     def conclusion(self) -> Located:
