@@ -18,7 +18,7 @@ from pointnet_desc.core.frames import luminance
 from pointnet_desc.core.hardware import choose_device, serial_numpy
 from pointnet_desc.core.rigid import rotation_angle
 from pointnet_desc.io.folders import list_images
-from pointnet_desc.tasks.codebook import VIEWS, build_codebook
+from pointnet_desc.tasks.codebook_images import VIEWS, build_codebook
 from pointnet_desc.tasks.locate_image import Query, find_pose
 
 

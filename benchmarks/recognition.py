@@ -24,7 +24,7 @@ from pointnet_desc.core.rigid import rigid, rotation_angle
 from pointnet_desc.pipeline.cluster import Sightings, cluster
 from pointnet_desc.pipeline.library import Known
 from pointnet_desc.pipeline.match import Matcher
-from pointnet_desc.tasks.codebook import VIEWS, triangulate_scene
+from pointnet_desc.tasks.codebook_images import VIEWS, triangulate_scene
 from pointnet_desc.tasks.locate_image import Query, find_pose
 
 CENTRES = {"1": 1, "3": 3, "5": 5, "10": 10, "20": 20, "adaptive": None, "all": 10**9}

@@ -26,7 +26,7 @@ from pointnet_desc.core.index import Exhaustive, Inverted
 from pointnet_desc.core.rigid import rotation_angle
 from pointnet_desc.io.folders import list_images
 from pointnet_desc.pipeline.match import Matcher
-from pointnet_desc.tasks.codebook import VIEWS, build_codebook
+from pointnet_desc.tasks.codebook_images import VIEWS, build_codebook
 
 CPU = torch.device("cpu")
 # A child's own high-water mark. The one that its parent is told of starts from the parent's.

@@ -14,7 +14,7 @@ from pointnet_desc.core.records import PosedImages
 from pointnet_desc.core.rigid import rotation_angle
 from pointnet_desc.io.folders import write_posed
 from pointnet_desc.pipeline.enrich import degraded, warp_by_surface
-from pointnet_desc.tasks.codebook import build_codebook, triangulate_scene
+from pointnet_desc.tasks.codebook_images import build_codebook, triangulate_scene
 
 CPU = torch.device("cpu")
 HELD_OUT = 3

@@ -14,6 +14,7 @@ import pointnet_desc as pnd
 from pointnet_desc.core.frames import turn
 from pointnet_desc.core.geometry import project
 from pointnet_desc.core.records import Camera, PosedImages, View
+from pointnet_desc.core.resizing import resized, resized_camera
 from pointnet_desc.core.rigid import move, rigid, rotation_angle
 from pointnet_desc.io.folders import write_posed
 from pointnet_desc.synthetic.yard import generate_yard
@@ -199,3 +200,18 @@ def test_locating_imports_nothing_heavy(book, query):
         f"import sys, pointnet_desc as p; assert p.locate(*sys.argv[1:]).objects and not {heavy} & {{*sys.modules}}"
     )
     subprocess.run([sys.executable, "-c", script, query, book], check=True)
+
+
+def test_a_model_that_describes_a_grid_is_given_corners(yard, tmp_path):
+    cae = pnd.load("cae", "cpu")
+    model = type(cae)(cae.settings | {"detector": "grid"}, cae.weights, cae.device)
+    assert_at(pnd.locate(yard.images[3], build(tmp_path, "grid", yard, model=model)).objects[0], yard.views[3], 1, 0.2)
+
+
+def test_large_images_are_worked_on_at_a_smaller_size(yard, tmp_path, monkeypatch):
+    monkeypatch.setattr("pointnet_desc.core.resizing._WORKING_PIXELS", 50_000)
+    views = [replace(view, camera=resized_camera(view.camera, 4)) for view in yard.views]
+    images = [resized(image, 4).astype(np.uint16) for image in yard.images]
+    (found,) = pnd.locate(images[3], build(tmp_path, "large", PosedImages(views, images))).objects
+    assert found.evidence.focal == 4 * 264 and found.query_points.max() > 900
+    assert_at(found, views[3])

@@ -10,7 +10,7 @@ import pointnet_desc as pnd
 from pointnet_desc.core.records import Camera, PosedImages
 from pointnet_desc.core.rigid import move, rigid, rotation_angle
 from pointnet_desc.io.folders import list_images, read_posed
-from pointnet_desc.tasks.codebook import VIEWS, build_codebook
+from pointnet_desc.tasks.codebook_images import VIEWS, build_codebook
 
 QUARTER_TURN = rigid(np.array([[0, 1.0, 0], [-1, 0, 0], [0, 0, 1]]), np.zeros(3))
 

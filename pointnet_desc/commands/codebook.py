@@ -18,12 +18,11 @@ from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.clouds import CloudModel
 from pointnet_desc.pipeline.codebook import Codebook
 from pointnet_desc.synthetic.render import PIXELS, Renderer
-from pointnet_desc.tasks.codebook import VIEWS, build_codebook
-from pointnet_desc.tasks.codebook_cloud import build_cloud_codebook
-from pointnet_desc.tasks.codebook_mesh import build_mesh_codebook
+from pointnet_desc.tasks import codebook_cloud, codebook_images, codebook_mesh
 
 _ENCODER = "encoder."
-_VIEWS = {"images": (VIEWS, 256), "mesh": (252, 50_000), "cloud": (32, 1000)}  # The default, and the most.
+_VIEWS = {"images": codebook_images.VIEWS, "mesh": codebook_mesh.VIEWS, "cloud": codebook_cloud.VIEWS}
+_MOST_VIEWS = {"images": 256, "mesh": 50_000, "cloud": 1000}
 _PIXELS = (64, 2048)
 
 
@@ -57,9 +56,9 @@ def codebook(
     """
     data, out, chosen = Path(data), Path(out), choose_device(device)
     kind = _kind(data, model)
-    views = _VIEWS[kind][0] if views is None else views
-    if not 0 <= views <= _VIEWS[kind][1] or (centres is not None and centres < 1):
-        raise InputError(f"views must be from 0 to {_VIEWS[kind][1]}, and centres at least 1")
+    views = _VIEWS[kind] if views is None else views
+    if not 0 <= views <= _MOST_VIEWS[kind] or (centres is not None and centres < 1):
+        raise InputError(f"views must be from 0 to {_MOST_VIEWS[kind]}, and centres at least 1")
     if any(
         value is not None and kind != own
         for own, value in {"images": masks, "mesh": pixels, "cloud": voxel_size}.items()
@@ -70,13 +69,15 @@ def codebook(
     claim_outputs([out], overwrite)
     if kind == "images":
         scene = read_posed(data, Path(masks) if masks else None, colour=True)
-        book = build_codebook(scene, load_for(ImageModel, model or "thermal", device), views, centres, seed, chosen)
+        book = codebook_images.build_codebook(
+            scene, load_for(ImageModel, model or "thermal", device), views, centres, seed, chosen
+        )
     elif kind == "mesh":
         renderer, of_images = Renderer(read_textured(data)), load_for(ImageModel, model or "thermal", device)
-        book = build_mesh_codebook(renderer, of_images, views, pixels or PIXELS, centres, seed, chosen)
+        book = codebook_mesh.build_codebook(renderer, of_images, views, pixels or PIXELS, centres, seed, chosen)
     else:
         cloud = sample_surface(read_mesh(data), seed) if is_mesh(data) else read_cloud(data)
-        book = build_cloud_codebook(
+        book = codebook_cloud.build_codebook(
             cloud, load_for(CloudModel, model or "scan", device), voxel_size, views, centres, seed
         )
     save_codebook(book, out, {"from": kind, "views": views, "centres": centres, "seed": seed})

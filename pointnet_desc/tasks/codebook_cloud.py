@@ -17,9 +17,11 @@ from pointnet_desc.voxels.partial import from_one_side
 from pointnet_desc.voxels.resample import resample
 from pointnet_desc.voxels.thin import choose_voxel_size, thin
 
+VIEWS = 32
+
 
 @serial_numpy()
-def build_cloud_codebook(
+def build_codebook(
     cloud: np.ndarray, model: CloudModel, voxel_size: float | None, synthetic_views: int, centres: int | None, seed: int
 ) -> Codebook:
     size = choose_voxel_size(cloud) if voxel_size is None else voxel_size

@@ -20,6 +20,7 @@ from pointnet_desc.pipeline.enrich import degraded, near, sightings
 from pointnet_desc.pipeline.landmarks import landmarks
 from pointnet_desc.synthetic.render import Renderer
 
+VIEWS = 252
 _SCOUTS, _CANDIDATES = 42, 500
 _SAME_POINT = 2.0  # Pixels at the nominal size.
 _PLAIN = 0.002  # Of the range of values. Detectors find points even in rounding errors.
@@ -58,7 +59,7 @@ def _require_enough(count: int) -> None:
 
 
 @serial_numpy()
-def build_mesh_codebook(
+def build_codebook(
     renderer: Renderer,
     model: ImageModel,
     views: int,

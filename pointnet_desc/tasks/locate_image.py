@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
-import cv2
 import numpy as np
 
-from pointnet_desc.core.geometry import undistort
+from pointnet_desc.core.geometry import centred_camera, undistort
 from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.records import Camera, Features, View
+from pointnet_desc.core.resizing import resized, resized_camera, resized_pixels, working_scale
 from pointnet_desc.core.rigid import rigid, rotation_angle
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.pipeline import pose
@@ -45,9 +45,9 @@ def find_pose(known: Known, pairing: Pairing, query: Query, seed: int) -> Found 
     camera = query.camera or (book.camera if book.camera and book.camera.size == query.size else None)
     pixels, points = query.features.points[pairing.features], book.points[book.point_ids[pairing.centres]]
     middle, zoom = np.median(points, 0), query.scale  # About the middle, geographic coordinates stay exact.
-    pairs = pose.Correspondences(_zoomed(undistort(camera, pixels) if camera else pixels, zoom), points - middle)
+    pairs = pose.Correspondences(resized_pixels(undistort(camera, pixels) if camera else pixels, zoom), points - middle)
     size = round(query.size[0] * zoom), round(query.size[1] * zoom)
-    pinhole = camera and Camera(_zoomed_matrix(camera.matrix, zoom), size)
+    pinhole = camera and resized_camera(replace(camera, distortion=()), zoom)
 
     directions = None if book.directions is None else book.directions[pairing.centres]
     first, second = consistent(pairing, points, directions, book.distance)
@@ -69,7 +69,7 @@ def find_pose(known: Known, pairing: Pairing, query: Query, seed: int) -> Found 
     rivals = [view for view in others if rotation_angle(view.camera_from_world, best.camera_from_world) > _DIFFERENT]
     scores = places(pairs.pixels[inliers], pairing.scores[inliers])
     turn, focal = pose.uncertainty(best, pairs.select(inliers), not camera)
-    used = camera or Camera(_zoomed_matrix(best.camera.matrix, 1 / zoom), query.size)
+    used = camera or centred_camera(query.size, best.camera.matrix[0, 0] / zoom)
     evidence = ImageEvidence(
         matches=len(agreed),
         consistent=int(agreed.sum()),
@@ -87,32 +87,25 @@ def find_pose(known: Known, pairing: Pairing, query: Query, seed: int) -> Found 
     return Found(known.name, matrix, evidence, pixels[inliers], points[inliers], used)
 
 
-def _zoomed(pixels: np.ndarray, zoom: float) -> np.ndarray:
-    return (pixels + 0.5) * zoom - 0.5
-
-
-def _zoomed_matrix(matrix: np.ndarray, zoom: float) -> np.ndarray:
-    return np.array([[zoom, 0, (zoom - 1) / 2], [0, zoom, (zoom - 1) / 2], [0, 0, 1]]) @ matrix
-
-
 def _features(model: ImageModel, frame: np.ndarray, mask: np.ndarray | None, scale: float) -> Features:
-    if scale != 1:
-        frame = cv2.resize(
-            frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-        )
-        mask = None if mask is None else cv2.resize(mask.astype(np.uint8), frame.shape[::-1])
+    frame, mask = resized(frame, scale), None if mask is None else resized(mask, scale)
     features = landmarks(model, frame, mask, int(np.clip(frame.size / _PIXELS_A_FEATURE, *_FEATURES)))
-    return replace(features, points=_zoomed(features.points, 1 / scale))
+    return replace(features, points=resized_pixels(features.points, 1 / scale))
+
+
+def _scales(size: tuple[int, ...]) -> list[float]:
+    """A codebook covers half to twice the size that it was built at, so a few steps cover the rest."""
+    first = working_scale(size)
+    smaller = [scale for scale in first / _STEP ** np.arange(1, 4) if scale * min(size) >= _SMALLEST]
+    return [first, *smaller] + [first * _STEP] * (first * _STEP <= 1 or _STEP * min(size) <= _LARGEST)
 
 
 @serial_numpy()
 def locate_in_frame(
     library: Library, frame: np.ndarray, mask: np.ndarray | None, camera: Camera | None, seed: int
 ) -> Located:
-    """A codebook covers about half to twice the size that it was built at, so without ample evidence others are tried."""
-    search, side = Search(), min(frame.shape)
-    smaller = [scale for scale in _STEP ** -np.arange(1.0, 5) if scale * side >= _SMALLEST]
-    for scale in [1.0, *smaller] + [_STEP] * (_STEP * side <= _LARGEST):
+    search = Search()
+    for scale in _scales(frame.shape):
         for shelf in library.shelves_for(ImageModel):
             features = _features(cast(ImageModel, shelf.model), frame, mask, scale)
             query = Query(features, (frame.shape[0], frame.shape[1]), camera, scale)

@@ -14,6 +14,7 @@ from pointnet_desc.core.geometry import centre, common_axis, roll_against, trian
 from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Camera, Features, PosedImages, Tracks
+from pointnet_desc.core.resizing import at_working_size
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.pipeline.cluster import Sightings, cluster_stream
 from pointnet_desc.pipeline.codebook import LEAST_POINTS, Codebook
@@ -60,7 +61,6 @@ class Triangulated:
             self.model,
             directions=centres.directions,
             distance=float(np.median(distances)),
-            camera=Camera.shared_by([view.camera for view in self.scene.views]),
         )
 
 
@@ -102,5 +102,6 @@ def triangulate_scene(scene: PosedImages, model: ImageModel) -> Triangulated:
 def build_codebook(
     scene: PosedImages, model: ImageModel, synthetic_views: int, centres: int | None, seed: int, device: torch.device
 ) -> Codebook:
-    found = triangulate_scene(scene, model)
-    return found.codebook(cluster_stream(found.sightings(synthetic_views, seed), centres, seed, device))
+    found = triangulate_scene(at_working_size(scene), model)
+    book = found.codebook(cluster_stream(found.sightings(synthetic_views, seed), centres, seed, device))
+    return replace(book, camera=Camera.shared_by([view.camera for view in scene.views]))
