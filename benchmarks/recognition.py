@@ -32,7 +32,7 @@ OBJECTS = ("temple", "gnome")
 
 
 def degrade(image: np.ndarray, view: View, random: np.random.Generator) -> tuple[np.ndarray, View]:
-    """Another direction, roll, focal length, lightness and blur, each over a wider range than enrichment's."""
+    """Another direction, roll, focal length, lightness and blur."""
     size, matrix, zoom = view.camera.size, view.camera.matrix.copy(), 2 ** random.uniform(-1.4, 0.5)
     pan = random.uniform(-0.1, 0.1, 2) * size[0] / matrix[0, 0]
     rotation = cv2.Rodrigues(np.array([0, 0, random.uniform(-np.pi, np.pi)]))[0] @ cv2.Rodrigues(np.append(pan, 0))[0]

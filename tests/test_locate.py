@@ -157,7 +157,7 @@ def test_a_cloud_is_found_in_another_view_and_not_in_another_room(book, cloud_bo
     seen, absent = pnd.locate([target, make_cloud(1010)], [book, cloud_book], out=tmp_path)
     assert np.linalg.norm(move(seen.objects[0].camera_from_object - truth, source), axis=1).max() < 0.05
     assert not absent.objects and len(list(tmp_path.iterdir())) == 2
-    assert "units" in pnd.locate(target / 1000, cloud_book).reason
+    assert all("units" in result.reason for result in pnd.locate([target / 1000, target * 1000], cloud_book))
 
 
 def test_a_bad_query_among_several_does_not_stop_the_others(cli, book, query, tmp_path):
@@ -209,7 +209,7 @@ def test_a_model_that_describes_a_grid_is_given_corners(yard, tmp_path):
 
 
 def test_large_images_are_worked_on_at_a_smaller_size(yard, tmp_path, monkeypatch):
-    monkeypatch.setattr("pointnet_desc.core.resizing._WORKING_PIXELS", 50_000)
+    monkeypatch.setattr("pointnet_desc.core.resizing._MOST_PIXELS", 250_000)
     views = [replace(view, camera=resized_camera(view.camera, 4)) for view in yard.views]
     images = [resized(image, 4).astype(np.uint16) for image in yard.images]
     (found,) = pnd.locate(images[3], build(tmp_path, "large", PosedImages(views, images))).objects

@@ -79,7 +79,7 @@ def test_the_shortlist_puts_the_object_first_and_stops_early(thermal):
     shelf = pnd.load_library(books).shelves[0]
     clutter = random_book(thermal, random, 1000).descriptors
     query = np.vstack([thermal.steer(books["2"].descriptors[:120:2], 2.0), clutter])
-    tried = [known.name for known in shelf.worth_trying(query, found={"2"})]
+    tried = [known.name for known in shelf.worth_trying(query, lambda name: name == "2")]
     assert tried[0] == "2" and len(tried) == 5
 
 

@@ -76,7 +76,7 @@ def _cameras(camera: CameraLike | None) -> list[Camera] | np.ndarray | None:
     if camera is None or isinstance(camera, Camera):
         return None if camera is None else [camera]
     if isinstance(camera, str | Path):
-        return list(read_cameras(Path(camera)).values())
+        return list(read_cameras(Path(camera, "cameras.txt") if Path(camera).is_dir() else Path(camera)).values())
     matrix = np.array(camera, float)
     if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or (np.diag(matrix) <= 0).any() or matrix[2, :2].any():
         raise InputError("a camera must be a cameras.txt, or a matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")

@@ -89,6 +89,8 @@ def of_frames(data: Path, network: PatchNetwork, settings: PairSettings, device:
 def of_scans(
     data: Path, network: VoxelNetwork, settings: ScanPairSettings, device: torch.device, seed: int
 ) -> Material:
+    if is_mesh(data):
+        raise InputError(f"{data}: a mesh trains image models alone, and this config is for scans")
     split, random = split_scans(data, network.finest, settings, seed), np.random.default_rng(derive_seed(seed, 1))
 
     def store(scenes: Iterator[tuple[int, MatchedScans]]) -> list[Overlap]:

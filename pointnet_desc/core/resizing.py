@@ -10,12 +10,18 @@ import numpy as np
 
 from pointnet_desc.core.records import Camera, PosedImages
 
-_WORKING_PIXELS = 1_500_000
+_FEWEST_PIXELS, _MOST_PIXELS = 250_000, 1_500_000
+_LEAST_ENLARGEMENT, _MOST_ENLARGEMENT = 1.25, 4.0
 
 
 def working_scale(size: tuple[int, ...]) -> float:
-    """What brings a photograph down to a size at which a few thousand patches cover it, and hold more than grain."""
-    return min(1.0, math.sqrt(_WORKING_PIXELS / (size[0] * size[1])))
+    """What brings a frame to the size that patches suit.
+
+    On a smaller one each patch takes in most of an object, and says little of where its own point is. On a larger one
+    it holds little but grain.
+    """
+    least, most = (math.sqrt(pixels / (size[0] * size[1])) for pixels in (_FEWEST_PIXELS, _MOST_PIXELS))
+    return min(least, _MOST_ENLARGEMENT) if least >= _LEAST_ENLARGEMENT else min(1.0, most)
 
 
 def resized(image: np.ndarray, scale: float) -> np.ndarray:
@@ -48,8 +54,8 @@ class _OnDemand(Sequence[np.ndarray]):
 
 
 def at_working_size(scene: PosedImages) -> PosedImages:
-    def shrunk(images: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+    def fitted(images: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         return _OnDemand(images, lambda image: resized(image, working_scale(image.shape)))
 
     views = [replace(view, camera=resized_camera(view.camera, working_scale(view.camera.size))) for view in scene.views]
-    return PosedImages(views, shrunk(scene.images), None if scene.masks is None else shrunk(scene.masks), scene.pairs)
+    return PosedImages(views, fitted(scene.images), None if scene.masks is None else fitted(scene.masks), scene.pairs)

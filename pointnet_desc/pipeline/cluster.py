@@ -15,7 +15,7 @@ _BATCH_ROWS = 2**15
 _ITERATIONS = 20
 _BUFFER_BYTES = 2**27
 _INTERIM = 40  # Centres that a point keeps while more views are to come.
-_MEAN_CENTRES, _MOST_CENTRES = 4.0, 20
+_SHARE_OF_TEN, _MOST_CENTRES = 0.47, 20  # Adaptive counts sum to this share of what k = 10 would keep.
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ def _adaptive_counts(seen: Sightings, groups: np.ndarray) -> np.ndarray:
     means, sizes = seen.merged(groups).descriptors, np.bincount(groups)
     squares = np.einsum("ij,ij->i", seen.descriptors, seen.descriptors) - np.einsum("ij,ij->i", means, means)[groups]
     needs = np.sqrt(np.maximum(np.bincount(groups, squares * seen.counts), 0))
-    budget = min(_MEAN_CENTRES * len(sizes), _MEAN_CENTRES / 10 * np.minimum(sizes, 10).sum() + len(sizes) / 2)
-    return np.rint(needs * budget / (needs.sum() or 1)).clip(1, _MOST_CENTRES).astype(np.int64)
+    budget = _SHARE_OF_TEN * np.minimum(sizes, 10).sum()
+    return np.rint(1 + needs * max(0, budget - len(sizes)) / (needs.sum() or 1)).clip(1, _MOST_CENTRES).astype(np.int64)
 
 
 def cluster(seen: Sightings, k: int | None, seed: int = 0, device: torch.device | str = "cpu") -> Sightings:

@@ -21,7 +21,7 @@ from pointnet_desc.pipeline.landmarks import landmarks
 
 _FOUND_AGAIN = 2.0  # Pixels.
 _SWING = math.radians(30)
-_ZOOMS = (0.5, 1.5)
+_ZOOMS = (0.4, 1.5)
 _LATTICE = 40  # Cells across a view, at whose corners the surface is worked out.
 _GAIN, _GAMMA, _BLUR, _NOISE = 1.4, 1.6, 2.0, 0.5
 

@@ -1,6 +1,6 @@
 """Many codebooks, made ready to be searched."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -46,12 +46,12 @@ class Shelf:
             del self._indexes[next(iter(self._indexes))]
         return known.matcher.match(descriptors, index)
 
-    def worth_trying(self, descriptors: np.ndarray, found: Container[str]) -> Iterator[Known]:
-        """The objects that a query may show. The caller adds the names of those that it does show to `found`."""
+    def worth_trying(self, descriptors: np.ndarray, was_found: Callable[[str], bool]) -> Iterator[Known]:
+        """The objects that a query may show. Each is to be tried before the next is asked for."""
         is_few, misses = len(self.objects) <= _FEW, 0
         for row in range(len(self.objects)) if is_few else self.shortlist.rank(descriptors):
             yield self.objects[row]
-            misses = 0 if self.objects[row].name in found else misses + 1
+            misses = 0 if was_found(self.objects[row].name) else misses + 1
             if misses == _PATIENCE and not is_few:
                 break
 

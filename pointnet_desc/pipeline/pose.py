@@ -15,6 +15,7 @@ from pointnet_desc.pipeline.verify import fit_absolute_pose, refine_absolute_pos
 INLIER = 4.0
 """Pixels."""
 _SAMPLING, _REACH, _NOISE = 5.0, 7.0, 1.0  # Pixels: RANSAC's tolerance; what refining looks at; what it expects.
+_PATCH = 64  # Pixels.
 _FOCALS = (0.8, 1.8, 5.0)  # Of the frame's longer side.
 _FOCAL_RANGE = (0.25, 16.0)
 
@@ -91,7 +92,9 @@ def uncertainty(view: View, inliers: Correspondences, free_focal: bool) -> tuple
     rates = cv2.projectPoints(local - middle, np.zeros(3), middle, view.camera.matrix, np.zeros(4))[1]
     rates = np.column_stack([rates[:, :3], rates[:, 3:6] * middle[2], focal * (rates[:, 6] + rates[:, 7])])
     rates = rates[:, : 6 + free_focal]
+    # Patches that overlap err together, so their inliers count as one.
+    alike = len(inliers.pixels) / len(np.unique(inliers.pixels // _PATCH, axis=0))
+    variance = alike * (np.mean(inliers.errors(view) ** 2) / 2 + 0.01)
     # The added term keeps a focal length that nothing fixes at an error of about its own size.
-    variance = np.mean(inliers.errors(view) ** 2) / 2 + 0.01
     covariance = np.linalg.inv(rates.T @ rates / variance + np.eye(6 + free_focal))
     return float(np.degrees(np.sqrt(np.trace(covariance[:3, :3])))), float(np.sqrt(covariance[-1, -1])) * free_focal

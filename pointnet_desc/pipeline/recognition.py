@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _CELL = 14.0  # Pixels. Neighbouring patches overlap, so the matches of one cell are one piece of evidence.
-_LEAST_PLACES, _LEAST_SCORE = 10, 2.2
+_LEAST_PLACES, _LEAST_SCORE = 14, 2.5
 _MOST_UNCERTAINTY = 2.5
 _MOST_RIVALRY = 0.9
 

@@ -19,14 +19,15 @@ from pointnet_desc.models.base import ImageModel
 from pointnet_desc.pipeline.cluster import Sightings, cluster_stream
 from pointnet_desc.pipeline.codebook import LEAST_POINTS, Codebook
 from pointnet_desc.pipeline.enrich import enrich, sightings
-from pointnet_desc.pipeline.guided import guided_matches
+from pointnet_desc.pipeline.guided import Guided, guided_matches
 from pointnet_desc.pipeline.landmarks import landmarks
 from pointnet_desc.pipeline.pattern import SensorPattern, recurring
 from pointnet_desc.pipeline.tracks import build_tracks, overlapping_pairs
 
 VIEWS = 12
 """Synthetic views of each image, by default."""
-_LEAST_AGREEMENT = 0.35
+_LEAST_OBEYING, _AMPLE_OBEYING = 0.5, 0.7  # More is asked where too few matches span three views to judge by.
+_LEAST_AGREEMENT = 0.25
 _NAMED = 5
 
 
@@ -64,7 +65,12 @@ class Triangulated:
         )
 
 
-def _check_poses(scene: PosedImages, tracks: Tracks, agreement: float | None) -> None:
+def _check_poses(scene: PosedImages, pairs: list[Guided], tracks: Tracks, agreement: float | None) -> None:
+    clear, obeying = sum(pair.clear for pair in pairs), sum(pair.obeying for pair in pairs)
+    if clear >= LEAST_POINTS and obeying < (_AMPLE_OBEYING if agreement is None else _LEAST_OBEYING) * clear:
+        raise NoAnswer(
+            f"only {obeying} of {clear} clear matches lie on their epipolar lines: the images do not fit their poses"
+        )
     lost = [view.name for index, view in enumerate(scene.views) if not len(tracks.in_view(index))]
     if tracks.point_count < LEAST_POINTS or 2 * len(lost) > len(scene.views):
         raise NoAnswer(
@@ -93,8 +99,10 @@ def triangulate_scene(scene: PosedImages, model: ImageModel) -> Triangulated:
     for a, b in progress(scene.pairs or overlapping_pairs(views), "matching"):
         turned = model.upright(features[a].descriptors, roll_against(views[a], axis) - roll_against(views[b], axis))
         matched[a, b] = guided_matches((views[a], views[b]), replace(features[a], descriptors=turned), features[b])
-    tracks, agreement = build_tracks(views, features, matched, least_views=2)
-    _check_poses(scene, tracks, agreement)
+    tracks, agreement = build_tracks(
+        views, features, {pair: one.matches for pair, one in matched.items()}, least_views=2
+    )
+    _check_poses(scene, list(matched.values()), tracks, agreement)
     return Triangulated(scene, model, features, tracks, triangulate(views, tracks)[0], axis)
 
 

@@ -14,9 +14,11 @@ from pointnet_desc.pipeline.icp import Target
 from pointnet_desc.pipeline.library import Known, Library
 from pointnet_desc.pipeline.match import Pairing
 from pointnet_desc.tasks.located import Found, Located, Search
-from pointnet_desc.tasks.register import LEAST_VOXELS, MATCHES, Described, align, describe_cloud
+from pointnet_desc.tasks.register import MATCHES, Described, align, describe_cloud
+from pointnet_desc.voxels.thin import thin
 
 _MOST_KEYPOINTS = 100_000
+_CELL, _LEAST_CELLS = 4, 10  # In voxels; and how many such cells the least of surfaces fills.
 
 
 def _as_described(known: Known) -> Described:
@@ -39,17 +41,24 @@ def find_motion(known: Known, pairing: Pairing, scene: Described, seed: int) -> 
     return Found(known.name, motion, evidence, seen[inliers], own[inliers])
 
 
+def _unsuited(cloud: np.ndarray, size: float) -> str | None:
+    """Why no object can be described in the cloud at this voxel size, if none can."""
+    counts = thin(cloud, _CELL * size)[1]
+    if len(counts) < _LEAST_CELLS:
+        return f"the query is only a few voxels of {size:g} across"
+    if np.sum(counts >= _CELL) < _LEAST_CELLS:
+        return f"the query's points are several voxels of {size:g} apart"
+    return None
+
+
 @serial_numpy()
 def locate_in_cloud(library: Library, cloud: np.ndarray, seed: int) -> Located:
     search = Search()
     for shelf in library.shelves_for(CloudModel):
-        scene = describe_cloud(
-            cast(CloudModel, shelf.model), cloud, cast(float, shelf.voxel_size), seed, _MOST_KEYPOINTS
-        )
-        if (filled := len(scene.surface)) < LEAST_VOXELS:
-            search.refuse(
-                shelf.objects[0], f"the query fills only {filled} voxels of {scene.voxel_size:g}: check its units"
-            )
-        else:
-            search.through(shelf, scene.keypoints.descriptors, partial(find_motion, scene=scene, seed=seed))
+        size = cast(float, shelf.voxel_size)
+        if cause := _unsuited(cloud, size):
+            search.failure = f"{cause}: check that it is in the codebook's units"
+            continue
+        scene = describe_cloud(cast(CloudModel, shelf.model), cloud, size, seed, _MOST_KEYPOINTS)
+        search.through(shelf, scene.keypoints.descriptors, partial(find_motion, scene=scene, seed=seed))
     return search.conclusion()

@@ -25,7 +25,7 @@ _FEATURES, _PIXELS_A_FEATURE = (1024, 4096), 280
 _WORTH_TRYING = 0.4  # The weight of a second viewpoint's own matches, against the first's.
 _AMPLE_SCORE = 8.0
 _DIFFERENT = 8.0  # Degrees.
-_STEP, _SMALLEST, _LARGEST = 2.5, 180, 1000  # Between sizes; and the bounds on a resized frame's shorter side.
+_STEP, _SMALLEST = 2.5, 150  # Between sizes; and the least that a shrunk frame's shorter side may be.
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,9 @@ def _features(model: ImageModel, frame: np.ndarray, mask: np.ndarray | None, sca
 
 
 def _scales(size: tuple[int, ...]) -> list[float]:
-    """A codebook covers half to twice the size that it was built at, so a few steps cover the rest."""
+    """A codebook covers about half to twice the size that it was built at, so a few steps cover the rest."""
     first = working_scale(size)
-    smaller = [scale for scale in first / _STEP ** np.arange(1, 4) if scale * min(size) >= _SMALLEST]
-    return [first, *smaller] + [first * _STEP] * (first * _STEP <= 1 or _STEP * min(size) <= _LARGEST)
+    return [first, *(scale for scale in first / _STEP ** np.arange(1, 3) if scale * min(size) >= _SMALLEST)]
 
 
 @serial_numpy()

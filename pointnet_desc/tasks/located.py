@@ -53,26 +53,26 @@ class Located:
 
 
 class Search:
-    """Gathers the verdicts on the objects that one query is searched for."""
+    """Keeps the best pose of each object that one query is searched for, over any number of looks at it."""
 
     def __init__(self) -> None:
-        self.found: dict[str, Found] = {}
-        self._nearest_miss = (-np.inf, "it has no features")
+        self.best: dict[str, Found] = {}
+        self.failure = "it has no features"
+        """The reason to give if no object has any pose."""
 
-    def refuse(self, known: Known, objection: str, score: float = -1e9) -> None:
-        self._nearest_miss = max(self._nearest_miss, (score, f"{known.name}: {objection}"))
+    @property
+    def found(self) -> dict[str, Found]:
+        return {name: best for name, best in self.best.items() if not best.evidence.objection()}
 
     def through(
         self, shelf: Shelf, descriptors: np.ndarray, best_pose: Callable[[Known, Pairing], Found | None]
     ) -> None:
-        for known in shelf.worth_trying(descriptors, self.found) if len(descriptors) else ():
-            pairing = shelf.match(known, descriptors)
+        for known in shelf.worth_trying(descriptors, lambda name: name in self.found) if len(descriptors) else ():
+            pairing, earlier = shelf.match(known, descriptors), self.best.get(known.name)
             if (best := best_pose(known, pairing)) is None:
-                self.refuse(known, f"no pose fits its {len(pairing)} matches")
-            elif objection := best.evidence.objection():
-                self.refuse(known, objection, best.evidence.score)
-            elif known.name not in self.found or best.evidence.score > self.found[known.name].evidence.score:
-                self.found[known.name] = best
+                self.failure = f"{known.name}: no pose fits its {len(pairing)} matches"
+            elif earlier is None or best.evidence.score > earlier.evidence.score:
+                self.best[known.name] = best
 
     def conclusion(self) -> Located:
         """Two codebooks of like objects can both fit one of them. The surer then has many of the other's inliers."""
@@ -81,4 +81,7 @@ class Search:
             claimed = {tuple(point) for other in kept for point in other.query_points.tolist()}
             if sum(tuple(point) in claimed for point in one.query_points.tolist()) <= _SHARED * len(one.query_points):
                 kept.append(one)
-        return Located(objects=kept, reason=None if kept else self._nearest_miss[1])
+        if kept:
+            return Located(objects=kept)
+        nearest = max(self.best.values(), key=lambda one: one.evidence.score, default=None)
+        return Located(reason=f"{nearest.name}: {nearest.evidence.objection()}" if nearest else self.failure)

@@ -16,7 +16,8 @@ from pointnet_desc.pipeline.icp import Target, refine
 from pointnet_desc.pipeline.verdict import Evidence, choose
 from pointnet_desc.voxels.thin import common_size, scale_of
 
-MATCHES, LEAST_VOXELS = 1000, 50
+MATCHES = 1000
+_LEAST_VOXELS = 50
 _HYPOTHESES, _FINALISTS = 24, 5
 _FEW, _MANY = 500, 2000  # Points for a first look, and for the last.
 _COARSE, _FINE = (1, 0.7, 0.5), (0.5,) * 12
@@ -99,8 +100,8 @@ def align(
 
 def register_described(source: Described, target: Described, seed: int) -> RegisterResult:
     size = source.voxel_size
-    if (fewest := min(len(source.surface), len(target.surface))) < LEAST_VOXELS:
-        return RegisterResult(None, f"a cloud fills only {fewest} voxels, and registration needs {LEAST_VOXELS}", size)
+    if (fewest := min(len(source.surface), len(target.surface))) < _LEAST_VOXELS:
+        return RegisterResult(None, f"a cloud fills only {fewest} voxels, and registration needs {_LEAST_VOXELS}", size)
     if len(source.surface) > len(target.surface):  # All of the smaller one can land on the larger.
         result = register_described(target, source, seed)
         return replace(result, best_guess=None if result.best_guess is None else inverse(result.best_guess))
@@ -114,8 +115,8 @@ def register_described(source: Described, target: Described, seed: int) -> Regis
 def register_clouds(
     model: CloudModel, source: np.ndarray, target: np.ndarray, voxel_size: float | None, seed: int
 ) -> RegisterResult:
-    if (fewest := min(len(source), len(target))) < LEAST_VOXELS:
-        return RegisterResult(None, f"a cloud has only {fewest} points, and registration needs {LEAST_VOXELS}")
+    if (fewest := min(len(source), len(target))) < _LEAST_VOXELS:
+        return RegisterResult(None, f"a cloud has only {fewest} points, and registration needs {_LEAST_VOXELS}")
     scales = [scale_of(source), scale_of(target)]
     ratio = max(scale.size for scale in scales) / min(scale.size for scale in scales)
     other_units = f"one cloud's scale is about {ratio:.0f} times the other's: they may be in different units"
