@@ -13,6 +13,7 @@ from conftest import make_cloud, make_frame, save_ply, save_png
 import pointnet_desc as pnd
 from pointnet_desc.core.frames import turn
 from pointnet_desc.core.geometry import project
+from pointnet_desc.core.index import LARGE
 from pointnet_desc.core.records import Camera, PosedImages, View
 from pointnet_desc.core.resizing import resized, resized_camera
 from pointnet_desc.core.rigid import move, rigid, rotation_angle
@@ -152,6 +153,20 @@ def test_a_codebook_with_the_required_tensors_alone_still_locates(book, cloud_bo
     assert rotation_angle(found.camera_from_object, room[2]) < 1
 
 
+def test_a_codebook_that_was_added_to_is_searched_by_faiss(book, query, yard, tmp_path):
+    random = np.random.default_rng(0)
+
+    def grown(tensors):
+        added = {
+            "descriptors": (random.normal(size=(LARGE, 128)) / 128**0.5).astype(np.float32),
+            "point_ids": len(tensors["points"]) + np.arange(LARGE),
+            "points": random.normal(0, 3, (LARGE, 3)),
+        }
+        return tensors | {name: np.concatenate([tensors[name], rows]) for name, rows in added.items()}
+
+    assert_at(pnd.locate(query, rewritten(book, tmp_path / "grown", grown)).objects[0], yard.views[3])
+
+
 def test_a_cloud_is_found_in_another_view_and_not_in_another_room(book, cloud_book, room, tmp_path):
     source, target, truth = room
     seen, absent = pnd.locate([target, make_cloud(1010)], [book, cloud_book], out=tmp_path)
@@ -179,7 +194,6 @@ def test_bad_input_gets_one_line(refused, book, cloud_book, folder, query, tmp_p
         assert "cut or damaged" in refused("locate", query, "--codebook", tmp_path / "cut")
     for change, cause in (
         (lambda tensors: tensors | {"points": tensors["points"][:5]}, "do not agree"),
-        (lambda tensors: tensors | {"directions": tensors["directions"][:5]}, "do not agree"),
         (lambda tensors: tensors | {"descriptors": tensors["descriptors"] * np.float32("nan")}, "not finite"),
     ):
         assert cause in refused("locate", query, "--codebook", rewritten(book, tmp_path / "odd", change))

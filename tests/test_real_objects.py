@@ -1,5 +1,7 @@
 """`locate` on the development data, with default settings and no masks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from scipy.spatial import KDTree
 
 import pointnet_desc as pnd
 from pointnet_desc.core.records import Camera, PosedImages
+from pointnet_desc.core.resizing import resized, resized_camera
 from pointnet_desc.core.rigid import move, rigid, rotation_angle
 from pointnet_desc.io.folders import list_images, read_posed
 from pointnet_desc.tasks.codebook_images import VIEWS, build_codebook
@@ -46,6 +49,16 @@ def test_the_gnome_is_located_from_every_third_view_upright_and_rolled(gnome, gn
             result = pnd.locate(np.rot90(frame), library, camera=turned)
             rolled.append(is_within_2_degrees(result, QUARTER_TURN @ view.camera_from_world))
     assert np.mean(upright) >= 0.91 and np.mean(rolled) >= 0.91
+
+
+def test_the_gnome_is_located_at_160_by_120(gnome, thermal):
+    views = [replace(view, camera=resized_camera(view.camera, 0.25)) for view in gnome.views]
+    small = PosedImages(views, [resized(image, 0.25) for image in gnome.images])
+    library, rows = pnd.load_library(every_third(small, 0, thermal)), range(1, 31, 3)
+    assert (
+        sum(is_within_2_degrees(pnd.locate(small.images[row], library), views[row].camera_from_world) for row in rows)
+        >= 8
+    )
 
 
 def test_each_object_is_named_and_neither_is_found_elsewhere(data, gnome, gnomes, thermal):

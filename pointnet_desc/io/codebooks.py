@@ -1,5 +1,6 @@
 """What a codebook's file holds beside its encoder. docs/formats.md gives the layout."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +46,13 @@ def decode_fields(path: Path, arrays: dict[str, Any], size: int) -> dict[str, An
             and ids.dtype.kind in "iu"
             and 0 <= ids.min() <= ids.max() < len(points)
             and all(fields[name].shape[1:] == (3,) for name in ("points", *_OPTIONAL) if name in fields)
-            and len(fields.get("directions", ids)) == len(ids)
             and all(fields[name] > 0 for name in _LENGTHS if name in fields)
         )
     except (TypeError, ValueError):
         sound = False
     if not sound:
-        raise InputError(f"{path}: its descriptors, point IDs, directions and points are empty or do not agree")
+        raise InputError(f"{path}: its descriptors, point IDs and points are empty or do not agree")
+    if len(fields.get("directions", ids)) != len(ids):  # They only shorten RANSAC, so rows may be edited without them.
+        logging.getLogger(__name__).warning("%s: its directions do not fit its descriptors, and are not used", path)
+        del fields["directions"]
     return fields

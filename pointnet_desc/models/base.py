@@ -111,6 +111,8 @@ class ImageModel(Model):
     """Checks images, masks and points at the door, so that each descriptor holds its own method alone."""
 
     takes = "images"
+    query_points = MAX_POINTS
+    """The fewest features that `locate` asks of a frame."""
     on_grid = False
     """Whether `extract` lays its points on a grid, and detects nothing."""
 

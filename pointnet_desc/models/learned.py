@@ -21,6 +21,8 @@ class _Encoder(Settings):
 
 
 class LearnedModel(Trained[PatchNetwork], ImageModel):
+    query_points = 1024  # Its time follows the count, and a pose gains nothing from more.
+
     def _untrained(self) -> PatchNetwork:
         self.network_settings = _Encoder.parse({"network": self.settings}, "the model's settings").network
         self.on_grid = self.network_settings.detector == "grid"

@@ -8,13 +8,14 @@ from scipy.optimize import minimize_scalar
 
 from pointnet_desc.core.geometry import centred_camera, project
 from pointnet_desc.core.records import Camera, View
-from pointnet_desc.core.rigid import move, rigid
+from pointnet_desc.core.rigid import move, rigid, rotation_angle
 from pointnet_desc.core.viewpoints import unit
 from pointnet_desc.pipeline.verify import fit_absolute_pose, refine_absolute_pose
 
 INLIER = 4.0
 """Pixels."""
 _SAMPLING, _REACH, _NOISE = 5.0, 7.0, 1.0  # Pixels: RANSAC's tolerance; what refining looks at; what it expects.
+_DIFFERENT = 8.0  # Degrees.
 _PATCH = 64  # Pixels.
 _FOCALS = (0.8, 1.8, 5.0)  # Of the frame's longer side.
 _FOCAL_RANGE = (0.25, 16.0)
@@ -83,6 +84,21 @@ def estimate(
     fits = [(tried, fit_absolute_pose(pairs.pixels, pairs.points, tried, seed, _SAMPLING)) for tried in cameras]
     views = [View("", tried, fit.matrix) for tried, fit in fits if fit]
     return max(views, key=pairs.support, default=None), sum(fit.trials for _, fit in fits if fit)
+
+
+def ranked(views: list[View], pairs: Correspondences, free_focal: bool) -> list[View]:
+    """RANSAC's poses and the twin of the best, refined, with the best supported first."""
+    if not views:
+        return []
+    best = max(views, key=pairs.support)
+    views = [*views, twin(best, pairs.points[pairs.errors(best) < 2 * INLIER])]
+    return sorted((polished(view, pairs, free_focal) for view in views), key=pairs.support, reverse=True)
+
+
+def rivalry(views: list[View], pairs: Correspondences) -> float:
+    """The support of the best pose that differs from the first, as a share of the first's."""
+    rivals = [view for view in views if rotation_angle(view.camera_from_world, views[0].camera_from_world) > _DIFFERENT]
+    return max(map(pairs.support, rivals), default=0) / pairs.support(views[0])
 
 
 def uncertainty(view: View, inliers: Correspondences, free_focal: bool) -> tuple[float, float]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from pointnet_desc.core.geometry import centred_camera, undistort
 from pointnet_desc.core.hardware import serial_numpy
-from pointnet_desc.core.records import Camera, Features, View
+from pointnet_desc.core.records import Camera, Features
 from pointnet_desc.core.resizing import resized, resized_camera, resized_pixels, working_scale
-from pointnet_desc.core.rigid import rigid, rotation_angle
+from pointnet_desc.core.rigid import rigid
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.pipeline import pose
+from pointnet_desc.pipeline.codebook import Codebook
 from pointnet_desc.pipeline.landmarks import landmarks
 from pointnet_desc.pipeline.library import Known, Library
 from pointnet_desc.pipeline.match import Pairing
@@ -21,10 +22,9 @@ from pointnet_desc.pipeline.viewing import consistent
 from pointnet_desc.tasks.located import Found, Located, Search
 
 _MATCHES, _LEAST_INLIERS = 600, 6
-_FEATURES, _PIXELS_A_FEATURE = (1024, 4096), 280
+_MOST_FEATURES, _PIXELS_A_FEATURE = 4096, 280
 _WORTH_TRYING = 0.4  # The weight of a second viewpoint's own matches, against the first's.
 _AMPLE_SCORE = 8.0
-_DIFFERENT = 8.0  # Degrees.
 _STEP, _SMALLEST = 2.5, 150  # Between sizes; and the least that a shrunk frame's shorter side may be.
 
 
@@ -35,6 +35,13 @@ class Query:
     camera: Camera | None
     scale: float = 1.0
     """By which the frame was resized. The rest is in the frame's own pixels."""
+
+
+def _viewpoints(book: Codebook, pairing: Pairing, points: np.ndarray) -> list[np.ndarray]:
+    """Which matches agree on the likeliest viewpoint, and on a second one if that is strong."""
+    directions = None if book.directions is None else book.directions[pairing.centres]
+    (first, second), weights = consistent(pairing, points, directions, book.distance), pairing.scores**2
+    return [first, second] if weights @ (second & ~first) > _WORTH_TRYING * (weights @ first) else [first]
 
 
 def find_pose(known: Known, pairing: Pairing, query: Query, seed: int) -> Found | None:
@@ -49,47 +56,39 @@ def find_pose(known: Known, pairing: Pairing, query: Query, seed: int) -> Found 
     size = round(query.size[0] * zoom), round(query.size[1] * zoom)
     pinhole = camera and resized_camera(replace(camera, distortion=()), zoom)
 
-    directions = None if book.directions is None else book.directions[pairing.centres]
-    first, second = consistent(pairing, points, directions, book.distance)
-    weights = pairing.scores**2
-    groups = [first, second] if weights @ (second & ~first) > _WORTH_TRYING * (weights @ first) else [first]
+    groups = _viewpoints(book, pairing, points)
     estimates = [pose.estimate(pairs.select(group), size, pinhole, seed) for group in groups]
-    views: list[View] = [view for view, _ in estimates if view]
-    if not views:
+    rows = np.flatnonzero(np.any(groups, 0))
+    agreed = pairs.select(rows)
+    views = pose.ranked([view for view, _ in estimates if view], agreed, free_focal=not camera)
+    if not views or len(rows := rows[agreed.errors(views[0]) < pose.INLIER]) < _LEAST_INLIERS:
         return None
-    agreed, pairing = np.any(groups, 0), pairing.select(np.any(groups, 0))
-    pairs, pixels, points = pairs.select(agreed), pixels[agreed], points[agreed]
-    best = max(views, key=pairs.support)
-    views.append(pose.twin(best, pairs.points[pairs.errors(best) < 2 * pose.INLIER]))
-    best, *others = sorted((pose.polished(view, pairs, not camera) for view in views), key=pairs.support, reverse=True)
 
-    errors = pairs.errors(best)
-    if (inliers := errors < pose.INLIER).sum() < _LEAST_INLIERS:
-        return None
-    rivals = [view for view in others if rotation_angle(view.camera_from_world, best.camera_from_world) > _DIFFERENT]
-    scores = places(pairs.pixels[inliers], pairing.scores[inliers])
-    turn, focal = pose.uncertainty(best, pairs.select(inliers), not camera)
+    best, inliers = views[0], pairs.select(rows)
+    scores, (turn, focal) = places(inliers.pixels, pairing.scores[rows]), pose.uncertainty(best, inliers, not camera)
     used = camera or centred_camera(query.size, best.camera.matrix[0, 0] / zoom)
     evidence = ImageEvidence(
-        matches=len(agreed),
-        consistent=int(agreed.sum()),
+        matches=len(pairing),
+        consistent=len(agreed.pixels),
         trials=sum(trials for _, trials in estimates),
-        inliers=int(inliers.sum()),
+        inliers=len(rows),
         places=len(scores),
         score=float(scores.sum()),
-        error=float(np.sqrt(np.mean(errors[inliers] ** 2)) / zoom),
+        error=float(np.sqrt(np.mean(inliers.errors(best) ** 2)) / zoom),
         uncertainty=turn,
-        rivalry=max(map(pairs.support, rivals), default=0) / pairs.support(best),
+        rivalry=pose.rivalry(views, agreed),
         focal=float(used.matrix[0, 0]),
         focal_uncertainty=None if camera else focal,
     )
-    matrix = best.camera_from_world @ rigid(np.eye(3), -middle)
-    return Found(known.name, matrix, evidence, pixels[inliers], points[inliers], used)
+    return Found(
+        known.name, best.camera_from_world @ rigid(np.eye(3), -middle), evidence, pixels[rows], points[rows], used
+    )
 
 
 def _features(model: ImageModel, frame: np.ndarray, mask: np.ndarray | None, scale: float) -> Features:
     frame, mask = resized(frame, scale), None if mask is None else resized(mask, scale)
-    features = landmarks(model, frame, mask, int(np.clip(frame.size / _PIXELS_A_FEATURE, *_FEATURES)))
+    count = int(np.clip(frame.size / _PIXELS_A_FEATURE, model.query_points, _MOST_FEATURES))
+    features = landmarks(model, frame, mask, count)
     return replace(features, points=resized_pixels(features.points, 1 / scale))
 
 
