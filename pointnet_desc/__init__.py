@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pointnet_desc.commands.library import load_library as load_library
     from pointnet_desc.commands.locate import locate as locate
     from pointnet_desc.commands.match import match as match
+    from pointnet_desc.commands.reconstruct import reconstruct as reconstruct
     from pointnet_desc.commands.register import register as register
     from pointnet_desc.commands.train import train as train
     from pointnet_desc.core.errors import InputError as InputError
@@ -47,6 +48,7 @@ _HOMES = {
     "pair_probability": "pipeline.vote",
     "read_cloud": "io.clouds",
     "read_image": "io.images",
+    "reconstruct": "commands.reconstruct",
     "register": "commands.register",
     "train": "commands.train",
 }

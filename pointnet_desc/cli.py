@@ -20,6 +20,8 @@ _CONFIG = (
 _SHARED: dict[str, dict[str, Any]] = {
     "masks": {"metavar": "DIR", "help": "masks named like the images; features lie where they are not zero"},
     "voxel-size": {"type": float, "metavar": "LENGTH", "help": "in a cloud's units (default: chosen from the data)"},
+    "camera": {"metavar": "cameras.txt", "help": "a COLMAP camera for each frame size, with its distortion"},
+    "focal": {"type": float, "metavar": "PX", "help": "the focal length in pixels (default: from EXIF or the frames)"},
     "device": {"help": "auto (default), cpu, cuda or cuda:N"},
     "seed": {"type": int, "help": "default: 0"},
     "overwrite": {"action": "store_true", "help": "replace earlier results"},
@@ -56,9 +58,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--init", metavar="MODEL", help="fine-tune this model")
     add("--resume", action="store_true", help="go on from the last epoch in --out")
 
-    summary = "build a codebook from posed images, a textured mesh or a cloud"
-    add = command("codebook", summary, "masks", "voxel-size", "device", "seed")
-    add("data", metavar="DATA", help="a folder with images/ and a COLMAP text model in sparse/; a mesh; or a cloud")
+    summary = "build a codebook from images, a textured mesh or a cloud"
+    add = command("codebook", summary, "camera", "focal", "masks", "voxel-size", "device", "seed")
+    add(
+        "data",
+        metavar="DATA",
+        help="a folder of images, which are reconstructed unless it has sparse/; a mesh; a cloud",
+    )
     add("--out", required=True, metavar="FILE")
     add("--model", help=_MODEL)
     add("--views", type=int, metavar="N", help="synthetic views (default: 12 an image, 252 of a mesh, 32 of a cloud)")
@@ -71,6 +77,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--camera", metavar="cameras.txt", help="default: the codebook's if the size fits, else an estimate")
     add("--out", metavar="DIR", help="draw a picture of each query here")
     add("--json", action="store_true", help="print each query's result as a line of JSON")
+
+    summary = "recover poses and a 3D model from a folder of frames"
+    add = command("reconstruct", summary, "camera", "focal", "masks", "device", "seed")
+    add("images", metavar="IMAGES", help="three or more frames of one scene")
+    add("--out", required=True, metavar="DIR", help="after an interruption, the same command goes on from here")
+    add("--model", help=f"{_IMAGE_MODEL}, or a file")
+    add("--dense", action="store_true", help="also make dense.ply")
+    add("--mesh", action="store_true", help="also make dense.ply and mesh.ply")
+    add("--json", action="store_true", help="print the summary as JSON")
 
     add = command("evaluate", "measure precision-recall and pose accuracy", "masks", "device", "seed")
     add("data", metavar="DATA", help="a folder of images, posed depth frames, clouds or 3DMatch scenes")

@@ -72,6 +72,25 @@ def _registration(result: Any, _: Options) -> Iterator[str]:
     yield f"target_from_source:\n{result.as_text().rstrip()}"
 
 
+def _reconstruction(result: Any, options: Options) -> Iterator[str]:
+    summary, sources = result.summary, {"exif": "from EXIF, unchecked", "data": "self-calibrated"}
+    yield "{posed} of {frames} frames posed; {points} points, {reprojection_error:.2f} px mean error".format(**summary)
+    for camera in summary["cameras"]:
+        source = sources.get(camera["source"], "given")
+        yield "camera {}x{}: focal length {:.1f} px, {}".format(*camera["size"], camera["focal"], source)
+    if gps := summary["gps"]:
+        guess = "; they lie on a line, so the tilt about it is a guess" * gps["on_a_line"]
+        yield f"in metres, {gps['residual']:.2f} m from the GPS positions{guess}"
+    else:
+        yield "the scale is unknown" + ": the GPS positions are too few, or do not fit" * bool(
+            summary["frames_with_gps"]
+        )
+    yield from ("left out {name}: {why}".format(**frame) for frame in summary["left_out"])
+    if summary["dense_points"]:
+        yield f"dense.ply: {summary['dense_points']} points, with values in {summary['values']['units']}"
+    yield f"report: {Path(options['out']) / 'report.html'}"
+
+
 SUMMARIES: dict[str, Callable[[Any, Options], Iterator[str]]] = {
     "codebook": _codebook,
     "demo": _evaluation,
@@ -79,6 +98,7 @@ SUMMARIES: dict[str, Callable[[Any, Options], Iterator[str]]] = {
     "export": _export,
     "locate": _located,
     "match": _match,
+    "reconstruct": _reconstruction,
     "register": _registration,
     "train": _training,
 }

@@ -9,8 +9,9 @@ from pointnet_desc.core.hardware import choose_device
 from pointnet_desc.core.meshes import sample_surface
 from pointnet_desc.io.clouds import CLOUD_SUFFIXES, read_cloud
 from pointnet_desc.io.codebooks import decode_fields, encode_fields
+from pointnet_desc.io.colmap import CameraLike
 from pointnet_desc.io.files import claim_outputs
-from pointnet_desc.io.folders import read_posed
+from pointnet_desc.io.folders import is_posed, read_posed
 from pointnet_desc.io.images import IMAGE_SUFFIXES
 from pointnet_desc.io.meshes import is_mesh, read_mesh, read_textured
 from pointnet_desc.io.tensors import Stored, StoredRows, read_stored, write_stored
@@ -45,6 +46,8 @@ def codebook(
     *,
     views: int | None = None,
     centres: int | None = None,
+    camera: CameraLike | None = None,
+    focal: float | None = None,
     masks: str | Path | None = None,
     pixels: int | None = None,
     voxel_size: float | None = None,
@@ -52,8 +55,9 @@ def codebook(
     seed: int = 0,
     overwrite: bool = False,
 ) -> Codebook:
-    """Build a codebook from a folder of posed images, a textured mesh or a cloud.
+    """Build a codebook from a folder of images, a textured mesh or a cloud.
 
+    Images with no poses are reconstructed first, with the `camera` or `focal` length if one is given.
     `views` are the synthetic views of each image, or of the mesh or the cloud. Without `centres`, each point gets as
     many as it needs. `pixels` is how large a mesh will typically appear in queries.
     """
@@ -69,12 +73,18 @@ def codebook(
         raise InputError("masks apply to images alone, pixels to a textured mesh, and a voxel size to clouds")
     if pixels is not None and not _PIXELS[0] <= pixels <= _PIXELS[1]:
         raise InputError(f"pixels must be from {_PIXELS[0]} to {_PIXELS[1]}")
+    if (camera is not None or focal is not None) and (kind != "images" or is_posed(data)):
+        raise InputError("a camera or a focal length applies only to images that have no poses")
     claim_outputs([out], overwrite)
     if kind == "images":
-        scene = read_posed(data, Path(masks) if masks else None, colour=True)
-        book = codebook_images.build_codebook(
-            scene, load_for(ImageModel, model or "thermal", device), views, centres, seed, chosen
-        )
+        of_images, folder = load_for(ImageModel, model or "thermal", device), Path(masks) if masks else None
+        if is_posed(data):
+            scene = read_posed(data, folder, colour=True)
+        else:
+            from pointnet_desc.commands.reconstruct import pose_frames  # Late: `locate` needs no pycolmap.
+
+            scene = pose_frames(data, of_images, camera, focal, folder, seed)
+        book = codebook_images.build_codebook(scene, of_images, views, centres, seed, chosen)
     elif kind == "mesh":
         renderer, of_images = Renderer(read_textured(data)), load_for(ImageModel, model or "thermal", device)
         book = codebook_mesh.build_codebook(renderer, of_images, views, pixels or PIXELS, centres, seed, chosen)

@@ -14,7 +14,7 @@ from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.frames import as_frame, as_mask
 from pointnet_desc.core.records import Camera
 from pointnet_desc.io.clouds import CLOUD_SUFFIXES, list_clouds, read_cloud
-from pointnet_desc.io.colmap import read_cameras
+from pointnet_desc.io.colmap import CameraLike, camera_for, given_cameras
 from pointnet_desc.io.files import claim_outputs, write_bytes
 from pointnet_desc.io.folders import list_images, mask_files
 from pointnet_desc.io.images import PICTURE_SUFFIXES, encode_picture, read_image
@@ -28,7 +28,6 @@ from pointnet_desc.tasks.locate_image import locate_in_frame
 from pointnet_desc.tasks.located import Located
 
 Query = str | Path | np.ndarray
-CameraLike = str | Path | np.ndarray | Camera
 _PICTURE = "-located.png"
 
 
@@ -59,30 +58,6 @@ def _pictures(out: Path, queries: list[Path | np.ndarray]) -> list[Path]:
     return [out / f"{stem}{f'-{index}' * (uses[stem.lower()] > 1)}{_PICTURE}" for index, stem in enumerate(stems)]
 
 
-def _camera_for(frame: np.ndarray, cameras: list[Camera] | np.ndarray | None) -> Camera | None:
-    size = frame.shape[0], frame.shape[1]
-    if not isinstance(cameras, list):
-        return None if cameras is None else Camera(cameras, size)
-    fitting = [camera for camera in cameras if camera.size == size]
-    if not fitting:
-        sizes = ", ".join(dict.fromkeys(f"{camera.size[1]}x{camera.size[0]}" for camera in cameras))
-        raise InputError(f"the frame is {size[1]}x{size[0]}, but the camera is {sizes}")
-    if (camera := Camera.shared_by(fitting)) is None:
-        raise InputError(f"{len(fitting)} different cameras are {size[1]}x{size[0]}: give the query's alone")
-    return camera
-
-
-def _cameras(camera: CameraLike | None) -> list[Camera] | np.ndarray | None:
-    if camera is None or isinstance(camera, Camera):
-        return None if camera is None else [camera]
-    if isinstance(camera, str | Path):
-        return list(read_cameras(Path(camera, "cameras.txt") if Path(camera).is_dir() else Path(camera)).values())
-    matrix = np.array(camera, float)
-    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or (np.diag(matrix) <= 0).any() or matrix[2, :2].any():
-        raise InputError("a camera must be a cameras.txt, or a matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
-    return matrix
-
-
 @dataclass(frozen=True)
 class _Job:
     library: Library
@@ -94,7 +69,7 @@ class _Job:
         frame = as_frame(read_image(query) if isinstance(query, Path) else query)
         mask = mask_files(self.masks, [query.name])[0] if self.masks and isinstance(query, Path) else None
         try:
-            camera, mask = _camera_for(frame, self.cameras), None if mask is None else as_mask(mask, frame)
+            camera, mask = camera_for(frame.shape, self.cameras), None if mask is None else as_mask(mask, frame)
         except InputError as error:
             raise InputError(f"{query}: {error}" if isinstance(query, Path) else str(error)) from None
         result = locate_in_frame(self.library, frame, mask, camera, self.seed)
@@ -129,7 +104,7 @@ def locate_each(
     claim_outputs(filter(None, pictures), overwrite)
     if masks and not all(isinstance(query, Path) for query in every):
         raise InputError("masks are found by file name, so the queries must be files")
-    cameras = _cameras(camera)
+    cameras = given_cameras(camera)
     job = _Job(load_library(codebook, device), cameras, Path(masks) if masks else None, seed)
     for query in every:
         own, other = (CloudModel, ImageModel) if _is_cloud(query) else (ImageModel, CloudModel)

@@ -1,9 +1,10 @@
 """What `train` makes of a folder or a mesh: the data to learn from, and a test on what is held out."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,17 +13,23 @@ from pointnet_desc.core.chance import derive_seed
 from pointnet_desc.core.encoder import PairSource
 from pointnet_desc.core.errors import InputError, NoAnswer
 from pointnet_desc.core.frames import luminance
+from pointnet_desc.core.hardware import serial_numpy
+from pointnet_desc.core.lazy import OnDemand
 from pointnet_desc.core.progress import progress
-from pointnet_desc.core.records import MatchedScans
+from pointnet_desc.core.records import MatchedScans, PosedImages, Tracks, View
+from pointnet_desc.core.resizing import at_working_size, resized_pixels, working_scale
 from pointnet_desc.evaluation.images import describe_tracks, patch_pairs
 from pointnet_desc.evaluation.keypoints import draw_test, score_keypoints
 from pointnet_desc.evaluation.patches import Scored, by_distance
 from pointnet_desc.evaluation.truth import WarpedTruth
-from pointnet_desc.io.folders import ImageFiles, list_images
+from pointnet_desc.io.folders import ImageFiles, image_root, is_posed, list_images, read_posed
 from pointnet_desc.io.meshes import is_mesh, read_textured
+from pointnet_desc.models import load_for
+from pointnet_desc.models.base import ImageModel
 from pointnet_desc.patches.augment import PatchSettings
 from pointnet_desc.patches.network import PatchNetwork
 from pointnet_desc.synthetic.render import PIXELS, Renderer
+from pointnet_desc.tasks.codebook_images import triangulate_scene
 from pointnet_desc.training.config import PairSettings, ScanPairSettings
 from pointnet_desc.training.frame_pairs import FramePairs
 from pointnet_desc.training.frame_store import FrameStore
@@ -31,10 +38,12 @@ from pointnet_desc.training.scan_scenes import generated_scene
 from pointnet_desc.training.scan_split import split_scans
 from pointnet_desc.training.scan_store import Overlap, find_overlaps
 from pointnet_desc.training.split import split_frames
+from pointnet_desc.training.track_pairs import Mixture, TrackPairs
 from pointnet_desc.voxels.network import VoxelNetwork
 
 _TEST_MATCHES = 3000
 _RENDERS, _HELD_RENDERS = 162, 12
+_MOST_POSED = 300
 
 
 @dataclass(frozen=True)
@@ -48,9 +57,11 @@ class Material:
     """Scores a model on what is held out."""
     training: PairSource
     validation: PairSource
+    tracks: int = 0
+    """Points that are learned from as several real frames show them."""
 
 
-def _recorded(data: Path) -> tuple[Sequence[np.ndarray], Sequence[np.ndarray], list[str]]:
+def _recorded(data: Path) -> tuple[ImageFiles, Sequence[np.ndarray], list[str]]:
     """The frames to train on, those held out, and their names."""
     split = split_frames(list_images(data))
     if not split.training:
@@ -67,6 +78,36 @@ def _rendered(data: Path, seed: int) -> tuple[Sequence[np.ndarray], Sequence[np.
     return frames[_HELD_RENDERS:], frames[:_HELD_RENDERS], [f"view {index + 1}" for index in range(_HELD_RENDERS)]
 
 
+def _real_tracks(data: Path, training: ImageFiles, device: torch.device) -> tuple[list[int], list[View], Tracks]:
+    """Which of the training frames have poses, their views, and their tracks as the shipped model finds them."""
+    places = {path: index for index, path in enumerate(training.paths)}
+    scene, root = read_posed(data), image_root(data)
+    own = [index for index, view in enumerate(scene.views) if root / view.name in places][:_MOST_POSED]
+    views = [scene.views[index] for index in own]
+    if len(views) < 2:
+        raise NoAnswer("fewer than two of the training frames have poses")
+    scene = PosedImages(views, OnDemand(own, scene.images.__getitem__))
+    with serial_numpy():
+        tracks = triangulate_scene(at_working_size(scene), load_for(ImageModel, "thermal", device)).tracks
+    scales = np.array([working_scale(view.camera.size) for view in views])[tracks.view_ids, None]
+    return (
+        [places[root / view.name] for view in views],
+        views,
+        replace(tracks, positions=resized_pixels(tracks.positions, 1 / scales)),
+    )
+
+
+def _with_tracks(data: Path, training: ImageFiles, warped: FramePairs, device: torch.device) -> tuple[PairSource, int]:
+    """Pairs of real views mixed into the warped ones, and the number of tracks. Poses are a bonus, and not needed."""
+    try:
+        frames, views, tracks = _real_tracks(data, training, device)
+        real = TrackPairs(OnDemand(frames, warped.frames.__getitem__), views, tracks, warped.network, warped.settings)
+    except (InputError, NoAnswer) as error:
+        logging.getLogger(__name__).warning("training without the poses: %s", error)
+        return warped, 0
+    return Mixture(real, warped.settings.track_share, warped), tracks.point_count
+
+
 def of_frames(data: Path, network: PatchNetwork, settings: PairSettings, device: torch.device, seed: int) -> Material:
     training, held_out, names = _rendered(data, seed) if is_mesh(data) else _recorded(data)
     truth = WarpedTruth(held_out, names, None, seed=0)
@@ -76,13 +117,18 @@ def of_frames(data: Path, network: PatchNetwork, settings: PairSettings, device:
         raise InputError(f"{data}: too little data: frames such as {names[0]} are too small or too plain") from None
     # The default augmentation whatever the config, so that runs compare; but no roll that the run is not taught.
     standard = PairSettings(patches=PatchSettings(roll=settings.patches.roll))
+    warped = FramePairs(FrameStore(training, device), network, settings)
+    source, tracks = cast(PairSource, warped), 0
+    if isinstance(training, ImageFiles) and settings.track_share and is_posed(data):
+        source, tracks = _with_tracks(data, training, warped, device)
     return Material(
         len(training),
         names,
         "sift",
         lambda model: by_distance(describe_tracks(model, truth), pairs),
-        FramePairs(FrameStore(training, device), network, settings),
+        source,
         FramePairs(FrameStore(truth.frames, device), network, standard),
+        tracks,
     )
 
 

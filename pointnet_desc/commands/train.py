@@ -103,7 +103,7 @@ def train(
         return LEARNED[settings.network.kind](settings.network.model_dump(mode="json"), network.state_dict(), chosen)
 
     if not resuming:
-        scores |= {"training_frames": made.count, "held_out": made.held_out}
+        scores |= {"training_frames": made.count, "tracks": made.tracks, "held_out": made.held_out}
         for name, model in {made.baseline: load(made.baseline), "before": current()}.items():
             scores[name] = made.score(model).summary()
         (out / CHECKPOINT).unlink(missing_ok=True)

@@ -89,6 +89,13 @@ def to_bytes(frame: np.ndarray, equalised: bool = False) -> np.ndarray:
     return cv2.createCLAHE(3, (8, 8)).apply(stretched) if equalised else stretched
 
 
+def thumbnail(frame: np.ndarray) -> np.ndarray:
+    """A unit vector, whose product with another frame's says how alike they look."""
+    small = cv2.resize(to_bytes(frame), (32, 32), interpolation=cv2.INTER_AREA).astype(np.float32)
+    detail = (small - cv2.GaussianBlur(small, (0, 0), 1.5)).ravel()  # Not the vignetting, which all frames share.
+    return (detail / (np.linalg.norm(detail) or 1)).astype(np.float16)
+
+
 def in_unit_range(image: np.ndarray) -> np.ndarray:
     """Grey or RGB in any units to float32, in which all but the outermost thousandth lies in [0, 1]."""
     values = image.astype(np.float32)

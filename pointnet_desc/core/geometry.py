@@ -1,6 +1,7 @@
 """Cameras, homographies and triangulation. A transform is named `b_from_a`."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -42,13 +43,28 @@ def project(view: View, points: np.ndarray) -> np.ndarray:
     rays = np.where(local[:, 2:] > 0, local / np.maximum(local[:, 2:], 1e-300), [1e3, 1e3, 1])
     if not any(camera.distortion) or not len(points):
         return transform(camera.matrix, rays[:, :2])
-    return cv2.projectPoints(rays, np.zeros(3), np.zeros(3), camera.matrix, np.array(camera.distortion))[0][:, 0]
+    # OpenCV's projectPoints also fills in a Jacobian, and takes ten times as long.
+    (k1, k2, p1, p2, k3, k4, k5, k6), (x, y, _) = (*camera.distortion, *[0.0] * 8)[:8], rays.T
+    r = x * x + y * y
+    radial = (1 + r * (k1 + r * (k2 + r * k3))) / (1 + r * (k4 + r * (k5 + r * k6))) + 2 * (p1 * y + p2 * x)
+    return transform(camera.matrix, np.column_stack([x * radial + p2 * r, y * radial + p1 * r]))
 
 
 def unproject(view: View, pixels: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """The points (N, 3) that pixels show, at depths (N,) along the camera's axis."""
     rays = homogeneous(undistort(view.camera, pixels)) @ np.linalg.inv(view.camera.matrix).T
     return move(inverse(view.camera_from_world), rays * depths[:, None])
+
+
+def pixel_rays(camera: Camera) -> np.ndarray:
+    """(H, W, 3) in float32: what each pixel shows at a depth of 1."""
+    return _pixel_rays(tuple(camera.matrix.flat), camera.size, camera.distortion)
+
+
+@lru_cache(4)
+def _pixel_rays(matrix: tuple[float, ...], size: tuple[int, int], distortion: tuple[float, ...]) -> np.ndarray:
+    view, pixels = View("", Camera(np.reshape(matrix, (3, 3)), size, distortion), np.eye(4)), np.indices(size)[::-1]
+    return unproject(view, pixels.reshape(2, -1).T, np.ones(size).ravel()).astype(np.float32).reshape(*size, 3)
 
 
 def centre(view: View) -> np.ndarray:
@@ -98,6 +114,12 @@ def roll_against(view: View, axis: np.ndarray) -> float:
     """The angle by which the view is turned from one in which `axis` points straight down."""
     x, y, _ = view.camera_from_world[:3, :3] @ axis
     return float(np.arctan2(-x, y))
+
+
+def roll_between(first: View, second: View) -> float:
+    """The angle by which the second view is turned against the first, apart from looking in another direction."""
+    turn = relative_pose(first, second)
+    return float(np.arctan2(turn[1, 0] - turn[0, 1], turn[0, 0] + turn[1, 1]))
 
 
 def triangulate(views: Sequence[View], tracks: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

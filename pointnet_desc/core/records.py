@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from pathlib import Path
+from typing import Literal, Self
 
 import numpy as np
 
@@ -59,6 +60,21 @@ class Camera:
 
 
 @dataclass(frozen=True)
+class Lens:
+    camera: Camera
+    source: Literal["camera", "focal", "exif", "data"]
+    """What is known: all of it; its focal length; a focal length that may be wrong; or nothing."""
+
+    @property
+    def focal(self) -> float:
+        return float(self.camera.matrix[0, 0])
+
+    def with_focal(self, focal: float) -> Self:
+        zoom = focal / self.focal
+        return replace(self, camera=replace(self.camera, matrix=self.camera.matrix * [zoom, zoom, 1]))
+
+
+@dataclass(frozen=True)
 class View:
     name: str
     camera: Camera
@@ -91,7 +107,7 @@ class Tracks:
     def select(self, chosen: np.ndarray) -> Self:
         """Some observations, with the remaining points numbered again in the same order."""
         point_ids = np.unique(self.point_ids[chosen], return_inverse=True)[1]
-        return replace(self, point_ids=point_ids, view_ids=self.view_ids[chosen], positions=self.positions[chosen])
+        return type(self)(**{name: values[chosen] for name, values in vars(self).items()} | {"point_ids": point_ids})
 
 
 @dataclass(frozen=True)
@@ -103,6 +119,31 @@ class PosedImages:
     """Boolean, true where the scene is."""
     pairs: Sequence[tuple[int, int]] | None = None
     """Views that are known to overlap."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """F frames of one scene, with no poses."""
+
+    paths: list[Path]
+    names: list[str]
+    images: Sequence[np.ndarray]
+    masks: Sequence[np.ndarray] | None
+    lenses: Sequence[Lens]
+    lens_ids: np.ndarray
+    """(F,)"""
+    thumbnails: np.ndarray
+    places: np.ndarray
+    """(F, 3) latitude, longitude and altitude, or NaN."""
+    units: str
+    """What a pixel's value is, in words."""
+    fingerprint: str
+    """Changes with any frame or mask."""
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """(F, 2) heights and widths."""
+        return np.array([lens.camera.size for lens in self.lenses])[self.lens_ids]
 
 
 @dataclass(frozen=True)

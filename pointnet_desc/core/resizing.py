@@ -1,13 +1,13 @@
 """Images, masks and cameras at another size."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import cv2
 import numpy as np
 
+from pointnet_desc.core.lazy import OnDemand
 from pointnet_desc.core.records import Camera, PosedImages
 
 _FEWEST_PIXELS, _MOST_PIXELS = 250_000, 1_500_000
@@ -33,7 +33,7 @@ def resized(image: np.ndarray, scale: float) -> np.ndarray:
     return result > 0.5 if image.dtype == bool else result
 
 
-def resized_pixels(pixels: np.ndarray, scale: float) -> np.ndarray:
+def resized_pixels(pixels: np.ndarray, scale: float | np.ndarray) -> np.ndarray:
     return (pixels + 0.5) * scale - 0.5
 
 
@@ -42,20 +42,11 @@ def resized_camera(camera: Camera, scale: float) -> Camera:
     return Camera(matrix, (round(camera.size[0] * scale), round(camera.size[1] * scale)), camera.distortion)
 
 
-class _OnDemand(Sequence[np.ndarray]):
-    def __init__(self, images: Sequence[np.ndarray], change: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.images, self.change = images, change
-
-    def __len__(self) -> int:
-        return len(self.images)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.change(self.images[index])
+def fitted(images: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+    """Each at its working size."""
+    return OnDemand(images, lambda image: resized(image, working_scale(image.shape)))
 
 
 def at_working_size(scene: PosedImages) -> PosedImages:
-    def fitted(images: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        return _OnDemand(images, lambda image: resized(image, working_scale(image.shape)))
-
     views = [replace(view, camera=resized_camera(view.camera, working_scale(view.camera.size))) for view in scene.views]
     return PosedImages(views, fitted(scene.images), None if scene.masks is None else fitted(scene.masks), scene.pairs)

@@ -33,3 +33,15 @@ def rotation_angle(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Degrees between the rotations of motions (..., 4, 4)."""
     cosine = (np.sum(a[..., :3, :3] * b[..., :3, :3], (-2, -1)) - 1) / 2
     return np.degrees(np.arccos(np.clip(cosine, -1, 1)))
+
+
+def common_turn(true: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """The rotation `found_from_true` that best aligns two models by their cameras' (N, 3 or 4, 4) orientations."""
+    left, _, right = np.linalg.svd(np.sum(found[:, :3, :3].mT @ true[:, :3, :3], 0))
+    left[:, 2] *= np.linalg.det(left @ right)
+    return left @ right
+
+
+def orientation_errors(true: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Degrees between two models' cameras, once the models are aligned by them."""
+    return rotation_angle(true, found[:, :3, :3] @ common_turn(true, found))

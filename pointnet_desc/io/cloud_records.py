@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+from collections.abc import Mapping
 
 import imagecodecs
 import numpy as np
@@ -119,7 +120,16 @@ def decode_pcd(data: bytes) -> np.ndarray:
     )
 
 
-def encode_ply(points: np.ndarray) -> bytes:
-    properties = "".join(f"property double {axis}\n" for axis in "xyz")
-    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(points)}\n{properties}end_header\n"
-    return header.encode() + points.astype("<f8").tobytes()
+def encode_ply(
+    points: np.ndarray, columns: Mapping[str, np.ndarray] | None = None, faces: np.ndarray | None = None
+) -> bytes:
+    """Points in their own precision, with further properties (N,) by name, and triangles (M, 3)."""
+    every = dict(zip("xyz", points.T, strict=True)) | dict(columns or {})
+    names = {code: name for name, code in reversed(_PLY_TYPES.items())}
+    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
+    lines += [f"property {names[values.dtype.str[1:]]} {name}" for name, values in every.items()]
+    body = np.rec.fromarrays(list(every.values())).tobytes()
+    if faces is not None:
+        lines += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
+        body += np.rec.fromarrays([np.full(len(faces), 3, np.uint8), *faces.astype("<i4").T]).tobytes()
+    return "\n".join([*lines, "end_header\n"]).encode() + body

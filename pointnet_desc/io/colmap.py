@@ -12,6 +12,7 @@ from pointnet_desc.core.records import Camera, View
 from pointnet_desc.io.files import read_text, write_text
 
 T = TypeVar("T")
+CameraLike = str | Path | np.ndarray | Camera
 
 # The number of focal lengths, and of distortion terms, which are the first of OpenCV's.
 _MODELS = {
@@ -31,16 +32,29 @@ def _numbers(fields: list[str], count: int) -> np.ndarray:
     return values
 
 
+def camera_from_parameters(model: str, size: tuple[int, int], parameters: np.ndarray) -> Camera:
+    focals, terms = _MODELS[model]
+    focal, (x, y), distortion = np.split(parameters, [focals, focals + 2])
+    matrix = np.array([[focal[0], 0, x - 0.5], [0, focal[-1], y - 0.5], [0, 0, 1]])
+    return Camera(matrix, size, (*distortion.tolist(), *[0.0] * (8 - terms)))
+
+
+def camera_parameters(camera: Camera, model: str | None = None) -> tuple[str, list[float]]:
+    """A model and its parameters. By default it is the simplest with two focal lengths that holds the camera."""
+    terms = np.trim_zeros(camera.distortion, "b")
+    model = model or ("FULL_OPENCV" if len(terms) > 4 else "OPENCV" if len(terms) else "PINHOLE")
+    focals, count = _MODELS[model]
+    return model, [*np.diag(camera.matrix)[:focals], *(camera.matrix[:2, 2] + 0.5), *(*terms, *[0.0] * 8)[:count]]
+
+
 def _camera(line: str) -> tuple[int, Camera]:
     camera_id, model, width, height, *fields = line.split()
     if model not in _MODELS:
         raise ValueError(f"the camera model {model} is not one of {', '.join(_MODELS)}")
-    focals, terms = _MODELS[model]
-    focal, (x, y), distortion = np.split(_numbers(fields, focals + 2 + terms), [focals, focals + 2])
-    if focal.min() <= 0:
+    camera = camera_from_parameters(model, (int(height), int(width)), _numbers(fields, sum(_MODELS[model]) + 2))
+    if np.diag(camera.matrix).min() <= 0:
         raise ValueError("a focal length must be positive")
-    matrix = np.array([[focal[0], 0, x - 0.5], [0, focal[-1], y - 0.5], [0, 0, 1]])
-    return int(camera_id), Camera(matrix, (int(height), int(width)), (*distortion.tolist(), *[0.0] * (8 - terms)))
+    return int(camera_id), camera
 
 
 def _view(line: str, cameras: dict[int, Camera]) -> View:
@@ -72,6 +86,31 @@ def read_cameras(path: Path) -> dict[int, Camera]:
     return cameras
 
 
+def camera_for(shape: tuple[int, ...], cameras: list[Camera] | np.ndarray | None) -> Camera | None:
+    """Of the cameras that a user gave, the one for a frame of this shape."""
+    size = shape[0], shape[1]
+    if not isinstance(cameras, list):
+        return None if cameras is None else Camera(cameras, size)
+    fitting = [camera for camera in cameras if camera.size == size]
+    if not fitting:
+        sizes = ", ".join(dict.fromkeys(f"{camera.size[1]}x{camera.size[0]}" for camera in cameras))
+        raise InputError(f"the frame is {size[1]}x{size[0]}, but the camera is {sizes}")
+    if (camera := Camera.shared_by(fitting)) is None:
+        raise InputError(f"{len(fitting)} different cameras are {size[1]}x{size[0]}: give the frame's alone")
+    return camera
+
+
+def given_cameras(camera: CameraLike | None) -> list[Camera] | np.ndarray | None:
+    if camera is None or isinstance(camera, Camera):
+        return None if camera is None else [camera]
+    if isinstance(camera, str | Path):
+        return list(read_cameras(Path(camera, "cameras.txt") if Path(camera).is_dir() else Path(camera)).values())
+    matrix = np.array(camera, float)
+    if matrix.shape != (3, 3) or not np.isfinite(matrix).all() or (np.diag(matrix) <= 0).any() or matrix[2, :2].any():
+        raise InputError("a camera must be a cameras.txt, or a matrix [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]")
+    return matrix
+
+
 def read_views(folder: Path) -> list[View]:
     """The views of the model in `folder` or in `folder/0`, ordered by name."""
     model = folder / "0" if (folder / "0").is_dir() and not (folder / "images.txt").exists() else folder
@@ -90,10 +129,8 @@ def write_views(folder: Path, views: Sequence[View]) -> None:
     """A model with one camera a view, and no points."""
     cameras, images = [], []
     for index, view in enumerate(views, 1):
-        matrix, (height, width), pose = view.camera.matrix, view.camera.size, view.camera_from_world
-        distortion = (*view.camera.distortion, *[0.0] * 8)[:8] if any(view.camera.distortion) else ()
-        intrinsics = [*np.diag(matrix)[:2], *(matrix[:2, 2] + 0.5), *distortion]
-        cameras.append([index, "FULL_OPENCV" if distortion else "PINHOLE", width, height, *intrinsics])
+        (model, parameters), pose = camera_parameters(view.camera), view.camera_from_world
+        cameras.append([index, model, *view.camera.size[::-1], *parameters])
         quaternion = Rotation.from_matrix(pose[:3, :3]).as_quat()[[3, 0, 1, 2]]
         images += [[index, *quaternion, *pose[:3, 3], index, view.name], []]
     for name, rows in (("cameras", cameras), ("images", images), ("points3D", [])):

@@ -4,9 +4,10 @@ import csv
 import io
 import json
 import os
-import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -40,20 +41,25 @@ def read_numbers(path: Path) -> np.ndarray:
         raise InputError(f"{path}: expected rows of numbers, all of one length") from None
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to make a file or a folder, which becomes `path` once it is whole."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+        with TemporaryDirectory(".partial", ".", path.parent) as holder:
+            yield (partial := Path(holder, "new"))
+            if partial.is_dir() and path.exists():  # A folder cannot be renamed over another.
+                path.rename(partial.with_name("old"))
             partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str) -> None:
@@ -75,10 +81,10 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
     write_text(path, text.getvalue())
 
 
-def claim_outputs(paths: Iterable[Path], overwrite: bool) -> None:
+def claim_outputs(paths: Iterable[Path], overwrite: bool, folders: Sequence[Path] = ()) -> None:
     """Refuse, before any work is done, to replace earlier results or to write where a file cannot go."""
-    for path in paths:
-        if path.is_dir():
+    for path in (*folders, *paths):
+        if path.is_dir() and path not in folders:
             raise InputError(f"{path} is a folder, where a file is to be written")
         if path.exists() and not overwrite:
             raise InputError(f"{path} exists: choose another place, or pass --overwrite to replace it")

@@ -16,6 +16,14 @@ MESH_SUFFIXES = (".obj", ".glb", ".gltf", ".stl", ".off")
 NEEDS_EXTRA = 'meshes need trimesh and Open3D: pip install "pointnet-desc[mesh]"'
 
 
+def import_open3d() -> Any:
+    try:
+        import open3d
+    except (ImportError, OSError) as error:
+        raise InputError(f"{NEEDS_EXTRA} ({error})") from None
+    return open3d
+
+
 def is_mesh(path: Path) -> bool:
     """A PLY is a cloud unless it names a texture."""
     if path.suffix.lower() == ".ply" and path.is_file():

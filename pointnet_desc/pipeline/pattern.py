@@ -1,10 +1,12 @@
-"""What posed images show of their sensor and not of the scene: a fixed pattern, stripes or an overlay.
+"""What images show of their sensor and not of the scene: a fixed pattern, stripes or an overlay.
 
 It stays on its pixels while the camera moves. In a codebook it would match every later frame of that camera, always
 with the pose of the image that it came from.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import cv2
 import numpy as np
@@ -20,6 +22,7 @@ STILL = 0.8
 _WITNESSES, _WITNESS_PIXELS = 16, 2**26
 _LEAST_WITNESSES = 3
 _CORRELATION, _RECURRING = 0.33, 0.22
+_SAME_VIEW = 0.98  # The correlation of thumbnails.
 
 
 def _evenly(rows: np.ndarray, count: int) -> list[int]:
@@ -43,20 +46,34 @@ def _grain(image: np.ndarray) -> np.ndarray:
 
 
 class SensorPattern:
-    def __init__(self, scene: PosedImages) -> None:
-        self.views = scene.views
-        count = min(
-            _WITNESSES, _WITNESS_PIXELS // max(view.camera.size[0] * view.camera.size[1] for view in self.views)
-        )
-        self.grains = {index: _grain(scene.images[index]) for index in _evenly(np.arange(len(self.views)), count)}
+    def __init__(self, images: Sequence[np.ndarray], pixels: int, elsewhere: Callable[[int], np.ndarray]) -> None:
+        """`pixels` is the largest image's count. `elsewhere` says which images have one's size, and another view."""
+        self.elsewhere = elsewhere
+        witnesses = _evenly(np.arange(len(images)), min(_WITNESSES, _WITNESS_PIXELS // pixels))
+        self.grains = {index: _grain(images[index]) for index in witnesses}
+
+    @classmethod
+    def of_posed(cls, scene: PosedImages) -> Self:
+        pixels = max(math.prod(view.camera.size) for view in scene.views)
+        return cls(scene.images, pixels, lambda index: _from_elsewhere(scene.views, scene.views[index]))
+
+    @classmethod
+    def of_unposed(cls, images: Sequence[np.ndarray], sizes: np.ndarray, thumbnails: np.ndarray) -> Self:
+        """`sizes` are (F, 2). With no poses, a frame is from elsewhere if it looks different."""
+
+        def elsewhere(index: int) -> np.ndarray:
+            return (sizes == sizes[index]).all(1) & (thumbnails @ thumbnails[index] < _SAME_VIEW)
+
+        return cls(images, int(sizes.prod(1).max()), elsewhere)
 
     def clear(self, index: int, image: np.ndarray) -> np.ndarray:
         """Where the image's detail does not correlate with that of the same pixels in views from elsewhere."""
-        elsewhere = _from_elsewhere(self.views, self.views[index])
-        others = [grain for other, grain in self.grains.items() if elsewhere[other]]
+        elsewhere = self.elsewhere(index)
+        others = [grain for other, grain in self.grains.items() if elsewhere[other] and other != index]
         if len(others) < _LEAST_WITNESSES:
             return np.ones(image.shape[:2], bool)
-        return cv2.GaussianBlur(_grain(image) * sum(others) / len(others), (0, 0), 6) < _CORRELATION
+        own = self.grains[index] if index in self.grains else _grain(image)
+        return cv2.GaussianBlur(own * sum(others) / len(others), (0, 0), 6) < _CORRELATION
 
 
 def recurring(views: Sequence[View], features: Sequence[Features], index: int) -> np.ndarray:

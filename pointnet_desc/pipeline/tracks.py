@@ -30,37 +30,59 @@ def overlapping_pairs(views: Sequence[View], neighbours: int = 8) -> list[tuple[
     return sorted(pairs)
 
 
-def _link(edges: np.ndarray, view_ids: np.ndarray) -> np.ndarray:
-    """Each node's component, joining along `edges` in their order unless a view would then be in it twice."""
-    parent = list(range(len(view_ids)))
-    seen_in: dict[int, set[int]] = {node: {int(view_ids[node])} for node in np.unique(edges).tolist()}
+class Linker:
+    """Joins features into tracks, but never so that a view is in one twice."""
 
-    def root(node: int) -> int:
-        while parent[node] != node:
-            parent[node] = node = parent[parent[node]]
-        return node
+    def __init__(self, view_ids: np.ndarray) -> None:
+        self.roots = np.arange(len(view_ids))
+        bits = [1 << view for view in range(int(view_ids.max(initial=0)) + 1)]
+        self.seen_in = [bits[view] for view in view_ids.tolist()]
+        """For each root, a bit for each of its track's views."""
 
-    for first, second in edges.tolist():
-        first, second = root(first), root(second)
-        if seen_in[first].isdisjoint(seen_in[second]):
-            parent[second] = first
-            seen_in[first] |= seen_in.pop(second)
-    return np.array([root(node) for node in range(len(parent))], np.int64)
+    def _roots_of(self, nodes: np.ndarray) -> np.ndarray:
+        roots = self.roots[nodes]
+        while ((above := self.roots[roots]) != roots).any():
+            roots = above
+        self.roots[nodes] = roots
+        return roots
+
+    def _open(self, edges: np.ndarray) -> list[list[int]]:
+        roots = self._roots_of(edges)
+        return roots[roots[:, 0] != roots[:, 1]].tolist()
+
+    def compare(self, edges: np.ndarray) -> tuple[int, int]:
+        """How many of the edges (M, 2) lie within a track already, and how many would put a view in one twice."""
+        apart = self._open(edges)
+        return len(edges) - len(apart), sum(bool(self.seen_in[a] & self.seen_in[b]) for a, b in apart)
+
+    def join(self, edges: np.ndarray) -> None:
+        """In the edges' order."""
+        roots, seen_in = memoryview(self.roots), self.seen_in
+        for first, second in self._open(edges):
+            while roots[first] != first:
+                first = roots[first]
+            while roots[second] != second:
+                second = roots[second]
+            if not seen_in[first] & seen_in[second]:
+                roots[second], seen_in[first], seen_in[second] = first, seen_in[first] | seen_in[second], 0
+
+    def components(self) -> np.ndarray:
+        return self._roots_of(np.arange(len(self.roots)))
 
 
-def _confirmed(views: Sequence[View], tracks: Tracks, least_views: int) -> np.ndarray:
+def confirmed(views: Sequence[View], tracks: Tracks, least_views: int, tolerance: float = TOLERANCE) -> np.ndarray:
     """The observations that the poses confirm, found by dropping each track's worst until the rest agree."""
-    kept = np.flatnonzero(tracks.seen_in(least_views))
-    while len(kept):
-        current = tracks.select(kept)
+    rows, kept = np.flatnonzero(tracks.seen_in(least_views)), [np.empty(0, np.int64)]
+    while len(rows):
+        current = tracks.select(rows)
         _, errors, parallax = triangulate(views, current)
         worst = np.zeros(current.point_count)
         np.maximum.at(worst, current.point_ids, errors)
-        if worst.max() <= TOLERANCE:
-            return kept[parallax[current.point_ids] >= _LEAST_PARALLAX]
-        kept = kept[(errors <= TOLERANCE) | (errors < worst[current.point_ids])]
-        kept = kept[tracks.select(kept).seen_in(least_views)]
-    return kept
+        settled = worst[current.point_ids] <= tolerance
+        kept.append(rows[settled & (parallax[current.point_ids] >= _LEAST_PARALLAX)])
+        rows = rows[~settled & (errors < worst[current.point_ids])]
+        rows = rows[tracks.select(rows).seen_in(least_views)]
+    return np.sort(np.concatenate(kept))
 
 
 def distinct(tracks: Tracks, radius: float = _SAME_POINT) -> np.ndarray:
@@ -96,14 +118,16 @@ def build_tracks(
         obeys.append(epipolar_errors(views[a], views[b], first[moved], second[moved]) <= TOLERANCE)
     order = np.argsort(-np.concatenate(scores), kind="stable")
     ranked = np.concatenate(edges)[order]
-    components = _link(ranked[np.concatenate(obeys)[order]], view_ids)
+    linker = Linker(view_ids)
+    linker.join(ranked[np.concatenate(obeys)[order]])
+    components = linker.components()
     linked = Tracks(components, view_ids, np.concatenate([found.points for found in features]))
-    kept = _confirmed(views, linked, least_views)
+    kept = confirmed(views, linked, least_views)
 
     # Poses of other images confirm some tracks by chance, but few of the surest matches are then among them.
-    confirmed = linked.select(kept)
+    sound = linked.select(kept)
     chained = ranked[linked.seen_in(3)[ranked].all(1)]
     surest = chained[: max(_LEAST_CHAINED, len(chained) // 10)]
-    agreeing = np.isin(surest, kept[confirmed.seen_in(3)]).all(1) & np.equal(*components[surest].T)
+    agreeing = np.isin(surest, kept[sound.seen_in(3)]).all(1) & np.equal(*components[surest].T)
     agreement = float(agreeing.mean()) if len(surest) >= _LEAST_CHAINED else None
-    return confirmed.select(distinct(confirmed)), agreement
+    return sound.select(distinct(sound)), agreement

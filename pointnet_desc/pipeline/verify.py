@@ -15,8 +15,7 @@ EPIPOLAR_TOLERANCE = 1.5
 TRANSFER_TOLERANCE = 3.0
 """Pixels."""
 _LEAST_MATCHES = 8  # With too few, PoseLib returns a matrix that it never wrote to.
-_TRIALS = 10_000
-_POSE_TRIALS = (30, 2000)
+_TRIALS, _POSE_TRIALS = (1000, 10_000), (30, 2000)  # The fewest and the most.
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,12 @@ class Fit:
     trials: int
 
 
-def _options(seed: int) -> dict[str, float]:
+def _options(seed: int, trials: tuple[int, int] = _TRIALS) -> dict[str, float]:
     return {
         "max_epipolar_error": EPIPOLAR_TOLERANCE,
         "max_reproj_error": TRANSFER_TOLERANCE,
-        "max_iterations": _TRIALS,
+        "min_iterations": trials[0],
+        "max_iterations": trials[1],
         "seed": seed % 2**32,
     }
 
@@ -59,11 +59,19 @@ def fit_homography(first: np.ndarray, second: np.ndarray, seed: int = 0) -> Fit 
     return _fit(matrix / (matrix[2, 2] or 1), evidence, first, second)
 
 
-def fit_fundamental(first: np.ndarray, second: np.ndarray, seed: int = 0) -> Fit | None:
+def fit_fundamental(
+    first: np.ndarray,
+    second: np.ndarray,
+    seed: int = 0,
+    tolerance: float = EPIPOLAR_TOLERANCE,
+    trials: tuple[int, int] = _TRIALS,
+) -> Fit | None:
     """F (3, 3), with second' F first = 0."""
     if not _solvable(first, second):
         return None
-    matrix, evidence = poselib.estimate_fundamental(first, second, _options(seed))
+    matrix, evidence = poselib.estimate_fundamental(
+        first, second, _options(seed, trials) | {"max_epipolar_error": tolerance}
+    )
     return _fit(matrix, evidence, first, second)
 
 
@@ -91,7 +99,7 @@ def fit_absolute_pose(
         raise ValueError(f"matches need as many points on each side, not {len(pixels)} and {len(points)}")
     if not _solvable(pixels, pixels):
         return None
-    options = _options(seed) | dict(zip(("min_iterations", "max_iterations"), _POSE_TRIALS, strict=True))
+    options = _options(seed, _POSE_TRIALS)
     options |= {"max_reproj_error": tolerance, "success_prob": 0.999, "dyn_num_trials_mult": 2.0}
     pose, evidence = poselib.estimate_absolute_pose(pixels, points, _pinhole(camera), options)
     return _fit(rigid(pose.R, pose.t), evidence, pixels, pixels)

@@ -17,7 +17,7 @@ def _embedded(data: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader("pointnet_desc.report", ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["png"] = lambda data: _embedded(data, "png")
@@ -42,7 +42,7 @@ def render_report(metrics: dict[str, Any], results: dict[str, Result], examples:
         )
         for condition in ("upright", "rolled")
     ]
-    return _render("images", **metrics, patch_plots=patch_plots, error_plots=error_plots, examples=examples)
+    return render("images", **metrics, patch_plots=patch_plots, error_plots=error_plots, examples=examples)
 
 
 def render_scan_report(
@@ -61,4 +61,4 @@ def render_scan_report(
         for benchmark in metrics["data"]["benchmarks"]
     }
     patch_plot = precision_recall_plot(scored, "By descriptor distance")
-    return _render("scans", **metrics, patch_plot=patch_plot, error_plots=error_plots, examples=examples)
+    return render("scans", **metrics, patch_plot=patch_plot, error_plots=error_plots, examples=examples)

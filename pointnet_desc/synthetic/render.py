@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.frames import in_unit_range, inside, read_at
 from pointnet_desc.core.geometry import centre, centred_camera, homogeneous, project, unproject
 from pointnet_desc.core.meshes import MeshPart
@@ -16,7 +15,7 @@ from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import View
 from pointnet_desc.core.rigid import move
 from pointnet_desc.core.viewpoints import icosphere, looking_at, unit
-from pointnet_desc.io.meshes import NEEDS_EXTRA
+from pointnet_desc.io.meshes import import_open3d
 
 PIXELS = 480
 """How large an object is taken to appear, across."""
@@ -76,14 +75,10 @@ def _texel_sizes(part: MeshPart) -> np.ndarray:
 
 class Renderer:
     def __init__(self, parts: list[MeshPart]) -> None:
-        try:
-            from open3d.t.geometry import RaycastingScene
-        except (ImportError, OSError) as error:
-            raise InputError(f"{NEEDS_EXTRA} ({error})") from None
         vertices = np.concatenate([part.vertices[np.unique(part.faces)] for part in parts])
         self.middle = (vertices.min(0) + vertices.max(0)) / 2
         self.radius = float(np.linalg.norm(vertices - self.middle, axis=1).max())
-        self.parts, self.scene = parts, RaycastingScene()
+        self.parts, self.scene = parts, import_open3d().t.geometry.RaycastingScene()
         for part in parts:  # In radii about the middle, float32 is enough for geographic coordinates.
             self.scene.add_triangles(
                 ((part.vertices - self.middle) / self.radius).astype(np.float32), part.faces.astype(np.uint32)

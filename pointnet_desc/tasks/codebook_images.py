@@ -85,7 +85,7 @@ def _check_poses(scene: PosedImages, pairs: list[Guided], tracks: Tracks, agreem
 
 
 def _scene_features(scene: PosedImages, model: ImageModel) -> list[Features]:
-    pattern, found = SensorPattern(scene), []
+    pattern, found = SensorPattern.of_posed(scene), []
     for index in progress(range(len(scene.views)), "extracting"):
         frame = luminance(scene.images[index])
         allowed = pattern.clear(index, frame) & (True if scene.masks is None else scene.masks[index])

@@ -49,6 +49,7 @@ class PairSettings(Settings):
     magnify: float = Field(default=3, ge=1, le=8)
     silhouette_share: float = Field(default=0.3, ge=0, le=1)
     decoy_share: float = Field(default=0.125, ge=0, le=1)
+    track_share: float = Field(default=0.5, ge=0, le=1)
     views: ViewSettings = ViewSettings()
     patches: PatchSettings = PatchSettings()
 

@@ -17,7 +17,8 @@ from pointnet_desc.patches.sample import sample
 from pointnet_desc.patches.silhouettes import cut_out, fill, lattice
 from pointnet_desc.training.config import PairSettings
 
-_SAME_POINT = 8.0  # Pixels within which two points are not each other's negatives.
+SAME_POINT = 8.0
+"""Pixels within which two points are not each other's negatives."""
 
 
 def _mirrored_range(centre: int, count: int, side: int, device: torch.device) -> Tensor:
@@ -109,5 +110,5 @@ def _distinct(points: Tensor, others: Tensor, sources: Tensor) -> Tensor:
     """
     distinct = (sources[:, None] != sources)[:, None, :, None].repeat(1, points.shape[1], 1, others.shape[1])
     crops = torch.arange(len(sources), device=sources.device)
-    distinct[crops, :, crops] = torch.cdist(points, others) > _SAME_POINT
+    distinct[crops, :, crops] = torch.cdist(points, others) > SAME_POINT
     return distinct.flatten(2).flatten(0, 1)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from pointnet_desc.core.frames import as_frame, to_bytes
+from pointnet_desc.core.frames import as_frame, thumbnail
 from pointnet_desc.core.progress import progress
 from pointnet_desc.io.images import read_image
 
@@ -24,12 +23,6 @@ class Split:
     held_out: list[Path]
 
 
-def _thumbnail(frame: np.ndarray) -> np.ndarray:
-    small = cv2.resize(to_bytes(frame), (32, 32), interpolation=cv2.INTER_AREA).astype(np.float32)
-    detail = (small - cv2.GaussianBlur(small, (0, 0), 1.5)).ravel()  # Not the vignetting, which all frames share.
-    return (detail / (np.linalg.norm(detail) or 1)).astype(np.float16)
-
-
 def split_frames(paths: Sequence[Path]) -> Split:
     """Hold out the last frames of each folder, and train on the rest less their near-duplicates.
 
@@ -39,7 +32,7 @@ def split_frames(paths: Sequence[Path]) -> Split:
     for path in progress(paths, "reading"):
         frame = as_frame(read_image(path))
         if frame.min() < frame.max():
-            thumbnails[path] = _thumbnail(frame)
+            thumbnails[path] = thumbnail(frame)
         else:
             constant.append(path)
     if not thumbnails:

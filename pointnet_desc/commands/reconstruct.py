@@ -1,0 +1,159 @@
+"""`reconstruct`."""
+
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointnet_desc import __version__
+from pointnet_desc.commands import exports
+from pointnet_desc.core.errors import InputError, NoAnswer
+from pointnet_desc.core.hardware import serial_numpy
+from pointnet_desc.core.lazy import OnDemand
+from pointnet_desc.core.records import PosedImages, View
+from pointnet_desc.io.cloud_records import encode_ply
+from pointnet_desc.io.colmap import CameraLike
+from pointnet_desc.io.files import claim_outputs, write_bytes, write_json, write_text
+from pointnet_desc.io.folders import image_root
+from pointnet_desc.io.images import read_colours
+from pointnet_desc.io.meshes import import_open3d
+from pointnet_desc.io.survey import read_survey
+from pointnet_desc.io.workspace import Workspace
+from pointnet_desc.models import ModelLike, load_for
+from pointnet_desc.models.base import ImageModel
+from pointnet_desc.report.reconstruction import render_reconstruction
+from pointnet_desc.structure.fusion import Dense
+from pointnet_desc.structure.surface import mesh_of
+from pointnet_desc.tasks.densify import densify
+from pointnet_desc.tasks.reconstruct import Recovered, recover
+
+_FILES = ("database.db", "dense.ply", "mesh.ply", "summary.json", "report.html")
+_FOLDERS = ("sparse", "undistorted", "hloc")
+_WORKSPACE, _WRITING = ".unfinished", "writing"
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    views: list[View]
+    """The frames that were posed, by name."""
+    points: np.ndarray
+    """(P, 3) the sparse points."""
+    dense: Dense | None
+    summary: dict[str, Any]
+    """As in summary.json."""
+
+    def as_json(self) -> dict[str, Any]:
+        return self.summary
+
+
+def _claim(out: Path, root: Path, paths: list[Path], names: list[str], overwrite: bool) -> None:
+    if inside := [name for name in (*_FOLDERS, _WORKSPACE) if root.resolve().is_relative_to((out / name).resolve())]:
+        raise InputError(f"{root} lies in {out / inside[0]}, which is to be written: choose another --out")
+    copies = [out / "images" / name for name in names]
+    sources = {path.resolve() for path in paths}
+    if any(
+        copy.resolve() in sources and copy.resolve() != path.resolve() for copy, path in zip(copies, paths, strict=True)
+    ):
+        raise InputError(f"a frame's copy in {out / 'images'} would replace another frame: choose another --out")
+    # What lies there after a run was stopped while writing is that run's own.
+    overwrite = overwrite or (out / _WORKSPACE / _WRITING).exists()
+    files = [out / name for name in _FILES] + [copy for copy in copies if copy.resolve() not in sources]
+    claim_outputs(files, overwrite, [out / name for name in _FOLDERS])
+
+
+def _summary(found: Recovered, cloud: Dense | None, span: tuple[float, float]) -> dict[str, Any]:
+    model, survey, solution = found.in_own_pixels, found.frames.survey, found.solution
+    return {
+        "frames": len(survey.names),
+        "posed": len(model.posed),
+        "points": len(model.points),
+        "observations": len(model.errors),
+        "reprojection_error": float(model.errors.mean()),
+        "pairs": {"verified": len(found.matched), "trusted": len(solution.pairs)},
+        "cameras": [
+            {
+                "size": lens.camera.size[::-1],
+                "focal": lens.focal,
+                "distortion": lens.camera.distortion,
+                "source": lens.source,
+            }
+            for lens in (model.lenses[index] for index in np.unique(model.lens_ids[model.posed]))
+        ],
+        "gps": asdict(found.placing) if found.placing else None,
+        "frames_with_gps": int(np.isfinite(survey.places[:, 0]).sum()),
+        "dense_points": len(cloud.points) if cloud else None,
+        "values": {"units": survey.units, "black": span[0], "white": span[1]},
+        "left_out": [{"name": survey.names[frame], **reason._asdict()} for frame, reason in found.left_out.items()],
+    }
+
+
+def _write_ply(path: Path, cloud: Dense, span: tuple[float, float], faces: np.ndarray | None = None) -> None:
+    columns = dict(zip(("nx", "ny", "nz"), cloud.normals.T, strict=True))
+    columns |= dict.fromkeys(("red", "green", "blue"), exports.as_bytes(cloud.values, span)) | {"value": cloud.values}
+    write_bytes(path, encode_ply(cloud.points, columns, faces))
+
+
+@serial_numpy()
+def reconstruct(
+    images: str | Path,
+    out: str | Path,
+    model: ModelLike = "thermal",
+    *,
+    camera: CameraLike | None = None,
+    focal: float | None = None,
+    dense: bool = False,
+    mesh: bool = False,
+    masks: str | Path | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Reconstruction:
+    """Poses and points from a folder of frames. `focal` is in pixels, and `mesh` implies `dense`."""
+    images, out = Path(images), Path(out)
+    if mesh:
+        import_open3d()
+    encoder, outputs = load_for(ImageModel, model, device), [out / name for name in (*_FOLDERS, "images")]
+    survey = read_survey(images, camera, focal, Path(masks) if masks else None, outputs)
+    _claim(out, image_root(images), survey.paths, survey.names, overwrite)
+    workspace = Workspace(out / _WORKSPACE).depending_on(__version__, survey.fingerprint, encoder.model_id)
+
+    found = recover(survey, encoder, seed, workspace)
+    cloud = densify(found.model, found.frames, found.workspace) if dense or mesh else None
+    if cloud and not len(cloud.points):
+        raise NoAnswer("dense matching: no depth is confirmed by another frame; the camera must also move sideways")
+    surface = mesh_of(cloud) if cloud and mesh else None
+
+    write_text(out / _WORKSPACE / _WRITING, "")
+    for name in _FILES:  # Those of an earlier run would not fit the new model.
+        (out / name).unlink(missing_ok=True)
+    sparse, keypoints = found.in_own_pixels, found.own_keypoints
+    span = exports.value_range(OnDemand(survey.paths, read_colours), sparse.posed)
+    greys = exports.as_bytes(values := exports.point_values(sparse, survey.images), span)
+    trusted = {pair: found.matched[pair] for pair in found.solution.pairs}
+    exports.write_project(out, survey, sparse, keypoints, trusted, greys)
+    exports.write_undistorted(out / "undistorted", survey, sparse, greys, span)
+    exports.write_for_hloc(out / "hloc", survey, found.features, keypoints, trusted)
+    if cloud:
+        _write_ply(out / "dense.ply", cloud, span)
+    if surface:
+        _write_ply(out / "mesh.ply", surface[0], span, surface[1])
+    write_json(out / "summary.json", summary := _summary(found, cloud, span))
+    shown = (cloud.points, cloud.values) if cloud else (sparse.points, values)
+    write_text(out / "report.html", render_reconstruction(images.resolve().name, summary, survey, sparse, *shown))
+    workspace.remove()
+    return Reconstruction(found.views, sparse.points, cloud, summary)
+
+
+@serial_numpy()
+def pose_frames(
+    folder: Path, model: ImageModel, camera: CameraLike | None, focal: float | None, masks: Path | None, seed: int
+) -> PosedImages:
+    """The frames that can be posed, with nothing written."""
+    found = recover(survey := read_survey(folder, camera, focal, masks), model, seed, Workspace())
+    for frame, reason in found.left_out.items():
+        logging.getLogger(__name__).warning("left out %s: %s", survey.names[frame], reason.why)
+    images = OnDemand([survey.paths[frame] for frame in found.model.posed], read_colours)
+    allowed = None if survey.masks is None else OnDemand(found.model.posed.tolist(), survey.masks.__getitem__)
+    return PosedImages(found.views, images, allowed)

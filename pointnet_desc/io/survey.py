@@ -1,0 +1,91 @@
+"""A folder of frames to reconstruct: their names, lenses and places."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pointnet_desc.core.errors import InputError
+from pointnet_desc.core.frames import as_frame, luminance, thumbnail
+from pointnet_desc.core.geometry import centred_camera
+from pointnet_desc.core.progress import progress
+from pointnet_desc.core.records import Lens, Survey
+from pointnet_desc.io.colmap import CameraLike, camera_for, given_cameras
+from pointnet_desc.io.exif import read_exif
+from pointnet_desc.io.files import read_bytes
+from pointnet_desc.io.folders import ImageFiles, image_root, list_images, mask_files
+from pointnet_desc.io.images import read_colours
+
+MOST_FRAMES = 5000
+_FOCALS = (0.15, 100)  # In frame diagonals.
+_GUESS = 1.0
+
+
+def _lenses(
+    sizes: list[tuple[int, int]], tagged: list[float | None], camera: CameraLike | None, focal: float | None
+) -> tuple[list[Lens], np.ndarray]:
+    """One for each size, and for each focal length in the EXIF where none is given."""
+    kinds = [(size, None if camera is not None or focal else own) for size, own in zip(sizes, tagged, strict=True)]
+    counts, cameras, lenses = Counter(kinds), given_cameras(camera), []
+    commonest = counts.most_common(1)[0][0][0]
+    if focal is not None and not _FOCALS[0] <= focal / math.hypot(*commonest) <= _FOCALS[1]:
+        raise InputError(
+            f"a focal length of {focal:g} px does not suit {commonest[1]}x{commonest[0]} frames:"
+            " in pixels, it is the lens's millimetres over a pixel's"
+        )
+    for size, own in counts:
+        if given := camera_for(size, cameras):
+            lenses.append(Lens(given, "camera"))
+        elif focal and size == commonest:
+            lenses.append(Lens(centred_camera(size, focal), "focal"))
+        else:
+            guess = (focal / math.hypot(*commonest) if focal else _GUESS) * math.hypot(*size)
+            lenses.append(Lens(centred_camera(size, own or guess), "exif" if own else "data"))
+    return lenses, np.array([list(counts).index(kind) for kind in kinds])
+
+
+def _units(kinds: set[np.dtype]) -> str:
+    if len(kinds) > 1:
+        return "each file's own values, whose types differ"
+    if (kind := kinds.pop()).itemsize == 1:
+        return "grey levels, as in the files"
+    return "the files' own floating-point values" if kind.kind == "f" else f"the files' {8 * kind.itemsize}-bit counts"
+
+
+def read_survey(
+    folder: Path, camera: CameraLike | None, focal: float | None, masks: Path | None, skipped: Sequence[Path] = ()
+) -> Survey:
+    """Reads every frame once, so that a bad one is named before any work. Folders in `skipped` hold no frames."""
+    if camera is not None and focal is not None:
+        raise InputError("give a camera or a focal length, not both")
+    root, outputs = image_root(folder), [path.resolve() for path in skipped]
+    outputs = [path for path in outputs if not root.resolve().is_relative_to(path)]
+    paths = [path for path in list_images(folder) if not any(map(path.parent.resolve().is_relative_to, outputs))]
+    if not 0 < len(paths) <= MOST_FRAMES:
+        raise InputError(f"{folder}: it has {len(paths):,} frames, and the limit is {MOST_FRAMES:,}")
+    sizes, thumbnails, tags, kinds, digest = [], [], [], set(), hashlib.sha256()
+    for path in progress(paths, "reading"):
+        image = read_colours(path)
+        digest.update(data := read_bytes(path))
+        sizes.append((image.shape[0], image.shape[1]))
+        thumbnails.append(thumbnail(as_frame(luminance(image))))
+        tags.append(read_exif(data, sizes[-1]))
+        kinds.add(image.dtype.newbyteorder("="))
+    names = [path.relative_to(root).as_posix() for path in paths]
+    allowed = mask_files(masks, names, sizes) if masks else None
+    for mask in allowed or ():
+        digest.update(np.packbits(mask).tobytes())
+    return Survey(
+        paths,
+        names,
+        ImageFiles(paths, sizes),
+        allowed,
+        *_lenses(sizes, [own.focal for own in tags], camera, focal),
+        np.array(thumbnails, np.float32),
+        np.array([own.place or (np.nan,) * 3 for own in tags]),
+        _units(kinds),
+        digest.hexdigest(),
+    )

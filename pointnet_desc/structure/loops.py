@@ -1,0 +1,101 @@
+"""Which pairs to trust. A pair on the wrong window, or on the far side of an object, has a geometry of its own.
+
+What gives it away is the other pairs: following true matches around a loop of frames leads back to the same feature.
+"""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from pointnet_desc.core.records import Matches
+from pointnet_desc.pipeline.tracks import Linker
+from pointnet_desc.structure.records import Keypoints, KeypointTracks, Pair
+
+_LEAST_CLOSING, _CLOSING_SHARE = 8, 0.2
+_ROUNDS = 3
+_LEAST_ON_LINK = 50
+
+
+class TrackGraph:
+    """Tracks, and the pairs that they were linked from."""
+
+    def __init__(self, keypoints: Keypoints, matched: Mapping[Pair, Matches]) -> None:
+        self.keypoints = keypoints
+        strongest = sorted(matched, key=lambda pair: -matched[pair].scores.sum())
+        self.edges = {
+            pair: matched[pair].indices[np.argsort(-matched[pair].scores, kind="stable")] + keypoints.starts[[*pair]]
+            for pair in strongest
+            if len(matched[pair])
+        }
+        """(M, 2) keypoint IDs of each pair that has matches. Both are ordered strongest first."""
+        self.trusted: list[Pair] = []
+        self.links: list[Pair] = []
+        """The trusted pairs that no loop confirms."""
+        self.groups = np.arange(len(keypoints.starts) - 1)
+        """For each frame, a label that it shares with all those that trusted pairs lead to."""
+        self._linker = Linker(keypoints.frame_ids)
+        self._sureness = np.zeros(len(keypoints.positions), np.float32)
+        for pair, matches in matched.items():
+            np.maximum.at(self._sureness, matches.indices + keypoints.starts[[*pair]], matches.scores[:, None])
+
+    @property
+    def doubted(self) -> list[Pair]:
+        trusted = set(self.trusted)
+        return [pair for pair in self.edges if pair not in trusted]
+
+    def trust(self, pairs: Iterable[Pair]) -> None:
+        for pair in pairs:
+            if self.groups[pair[0]] != self.groups[pair[1]] or self.is_news(pair):
+                self.links.append(pair)
+            self._linker.join(self.edges[pair])
+            self.trusted.append(pair)
+            self.groups[self.groups == self.groups[pair[1]]] = self.groups[pair[0]]
+
+    def _closes_loops(self, pair: Pair) -> bool:
+        closing, clashing = self._linker.compare(self.edges[pair])
+        return closing >= max(_LEAST_CLOSING, _CLOSING_SHARE * len(self.edges[pair]), clashing)
+
+    def is_news(self, pair: Pair) -> bool:
+        """Whether the tracks have next to nothing to say of a pair, for it or against it."""
+        return sum(self._linker.compare(self.edges[pair])) < _CLOSING_SHARE * len(self.edges[pair])
+
+    def grow(self) -> None:
+        """Strongest first, trust each pair that is the first between its frames' groups, or that the tracks confirm.
+
+        Those that are left may be false, or may close a loop too long for any track: only poses can tell.
+        """
+        for _ in range(_ROUNDS):
+            self.trust(
+                pair
+                for pair in self.doubted
+                if self.groups[pair[0]] != self.groups[pair[1]] or self._closes_loops(pair)
+            )
+
+    def tracks(self) -> KeypointTracks:
+        keypoints = self.keypoints
+        every = KeypointTracks(
+            self._linker.components(), keypoints.frame_ids, keypoints.positions, np.arange(len(keypoints.positions))
+        )
+        return every.select(every.seen_in(2))
+
+    def thinned(self, tracks: KeypointTracks, cells: int) -> KeypointTracks:
+        """The surest track through three frames in each of a frame's `cells`, and enough on each link to hold it.
+
+        Not the longest: those slide along outlines, and through a long lens they fold a model.
+        """
+        lengths = np.bincount(tracks.point_ids)
+        worth = np.bincount(tracks.point_ids, self._sureness[tracks.keypoint_ids]) / lengths + (lengths >= 3)
+        kept = np.zeros(tracks.point_count, bool)
+        for frame in np.unique(tracks.view_ids):
+            rows = tracks.in_view(frame)
+            rows = rows[np.lexsort([-worth[tracks.point_ids[rows]], ~kept[tracks.point_ids[rows]]])]
+            positions = tracks.positions[rows] - tracks.positions[rows].min(0)
+            places = (positions / (positions.max(0) + 1) * np.sqrt(cells)).astype(int) @ [1, cells]
+            kept[tracks.point_ids[rows[np.unique(places, return_index=True)[1]]]] = True
+        point_ids = np.full(len(self._sureness), -1)
+        point_ids[tracks.keypoint_ids] = tracks.point_ids
+        for pair in self.links:
+            first, second = point_ids[self.edges[pair]].T
+            shared = first[(first == second) & (first >= 0)]
+            kept[shared[np.argsort(~kept[shared], kind="stable")[:_LEAST_ON_LINK]]] = True
+        return tracks.select(kept[tracks.point_ids])

@@ -1,0 +1,35 @@
+"""From a sparse model to a dense cloud."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+
+from pointnet_desc.core.lazy import OnDemand
+from pointnet_desc.core.progress import progress
+from pointnet_desc.io.workspace import Workspace
+from pointnet_desc.structure.fusion import WITNESSES, Dense, fuse
+from pointnet_desc.structure.records import Sparse
+from pointnet_desc.structure.stereo import PARTNERS, contrast, depth_map, neighbours
+from pointnet_desc.tasks.frame_matches import Frames
+
+_HELD = 48  # Frames whose images and maps are in memory at once.
+
+
+def densify(model: Sparse, frames: Frames, workspace: Workspace) -> Dense:
+    near, every = neighbours(model, WITNESSES), range(len(frames.images))
+    images = OnDemand(every, lru_cache(_HELD)(frames.images.__getitem__))
+
+    @lru_cache(_HELD)
+    def contrasts(frame: int) -> np.ndarray:
+        return contrast(images[frame], frames.allowed(frame, images[frame]))
+
+    def match(frame: int) -> dict[str, np.ndarray]:
+        return {"depths": depth_map(model, frame, near[frame][:PARTNERS], OnDemand(every, contrasts))}
+
+    @lru_cache(_HELD)
+    def depths(frame: int) -> np.ndarray:
+        return workspace.step(f"depths-{frame}", partial(match, frame))["depths"]
+
+    for frame in progress(near, "matching densely"):
+        depths(frame)
+    return fuse(model, near, OnDemand(every, depths), images)
