@@ -1,4 +1,4 @@
-"""`reconstruct` on generated scenes with exact poses and depths: dense clouds, scenes that mislead, and ten times the frames.
+"""`reconstruct` on generated scenes with exact poses: dense clouds, scenes that mislead, and ten times the frames.
 
 python benchmarks/reconstruct_scenes.py [--only dense hard scale] [--seeds 3]
 """
@@ -36,6 +36,7 @@ HARD = {
     "long lens, halves alike": partial(generate_turntable, count=24, alike=True),
     "long lens, 40 degrees": partial(generate_turntable, count=5, sweep=50),
     "very long lens, 40 degrees": partial(generate_turntable, count=5, sweep=50, focal=60),
+    "barrel distortion": partial(generate_facade, count=16, wall=1, radial=-0.35),
 }
 
 

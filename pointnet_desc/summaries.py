@@ -74,6 +74,7 @@ def _registration(result: Any, _: Options) -> Iterator[str]:
 
 def _reconstruction(result: Any, options: Options) -> Iterator[str]:
     summary, sources = result.summary, {"exif": "from EXIF, unchecked", "data": "self-calibrated"}
+    sources["guess"] = "a guess: the frames cannot fix it, nor so the cameras' distance; give --focal"
     yield "{posed} of {frames} frames posed; {points} points, {reprojection_error:.2f} px mean error".format(**summary)
     for camera in summary["cameras"]:
         source = sources.get(camera["source"], "given")

@@ -79,7 +79,7 @@ def _summary(found: Recovered, cloud: Dense | None, span: tuple[float, float]) -
                 "distortion": lens.camera.distortion,
                 "source": lens.source,
             }
-            for lens in (model.lenses[index] for index in np.unique(model.lens_ids[model.posed]))
+            for lens in (model.lenses[index] for index in model.used_lenses)
         ],
         "gps": asdict(found.placing) if found.placing else None,
         "frames_with_gps": int(np.isfinite(survey.places[:, 0]).sum()),

@@ -40,7 +40,8 @@ def projection(view: View) -> np.ndarray:
 def project(view: View, points: np.ndarray) -> np.ndarray:
     """The pixels (N, 2) of points (N, 3), through the lens's distortion. Those behind the camera land far away."""
     local, camera = move(view.camera_from_world, points), view.camera
-    rays = np.where(local[:, 2:] > 0, local / np.maximum(local[:, 2:], 1e-300), [1e3, 1e3, 1])
+    rays = np.where(local[:, 2:] > 0, local, [1e3, 1e3, 1])
+    rays /= rays[:, 2:]
     if not any(camera.distortion) or not len(points):
         return transform(camera.matrix, rays[:, :2])
     # OpenCV's projectPoints also fills in a Jacobian, and takes ten times as long.

@@ -62,8 +62,8 @@ class Camera:
 @dataclass(frozen=True)
 class Lens:
     camera: Camera
-    source: Literal["camera", "focal", "exif", "data"]
-    """What is known: all of it; its focal length; a focal length that may be wrong; or nothing."""
+    source: Literal["camera", "focal", "exif", "data", "guess"]
+    """Given whole; its focal length given, or read; left to the frames; or left to them, and they could not fix it."""
 
     @property
     def focal(self) -> float:

@@ -23,11 +23,13 @@ def cost(model: Sparse, scale: float) -> float:
     return float(np.log1p((model.errors / scale) ** 2).mean())
 
 
-def adjusted(model: Sparse, scale: float, steps: int = 25, focals: Collection[int] = ()) -> Sparse:
+def adjusted(
+    model: Sparse, scale: float, steps: int = 25, focals: Collection[int] = (), distortion: bool = False
+) -> Sparse:
     """Errors past `scale` pixels count less and less.
 
-    The lenses in `focals` vary in focal length and distortion. If there are none, all that were not given whole vary in
-    distortion.
+    The lenses in `focals` vary in focal length. With `distortion` they vary in that too, or if there are none, all do
+    that were not given whole.
     """
     if not len(model.points):
         return model
@@ -38,7 +40,9 @@ def adjusted(model: Sparse, scale: float, steps: int = 25, focals: Collection[in
     for index, lens in enumerate(model.lenses):
         if lens.source == "camera" or (focals and index not in focals):
             config.set_constant_cam_intrinsics(index + 1)
-    options = pycolmap.BundleAdjustmentOptions(refine_focal_length=bool(focals), print_summary=False)
+    options = pycolmap.BundleAdjustmentOptions(
+        refine_focal_length=bool(focals), refine_extra_params=distortion, print_summary=False
+    )
     options.ceres.loss_function_type, options.ceres.loss_function_scale = pycolmap.LossFunctionType.CAUCHY, scale
     solver = options.ceres.solver_options
     solver.max_num_iterations, solver.function_tolerance = steps, 1e-5

@@ -77,7 +77,7 @@ def to_reconstruction(
 ) -> Any:
     """With `keypoints`, an image lists all of its own, as in the database. Otherwise it lists its observations."""
     result, tracks = pycolmap.Reconstruction(), model.tracks
-    for index in np.unique(model.lens_ids[model.posed]).tolist():
+    for index in model.used_lenses:
         result.add_camera_with_trivial_rig(_camera(model.lenses[index], index))
     slots = np.empty(len(tracks.positions), np.int64)
     for frame in model.posed.tolist():

@@ -11,11 +11,13 @@ from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import View
 from pointnet_desc.core.rigid import inverse, move
 from pointnet_desc.core.viewpoints import unit
+from pointnet_desc.structure.neighbours import onlookers
 from pointnet_desc.structure.records import Sparse
 
 WITNESSES = 6
 _TOLERANCE, _MOST_DEPTH_ERROR = 1.5, 0.02  # Pixels of disparity; a share of the depth.
-_CONFIRMATIONS = 2
+_CONFIRMATIONS, _SPARE = 2, 1
+_ONLOOKERS, _SLACK, _MOST_AGAINST = 4, 3, 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,9 @@ def _normals(surface: np.ndarray) -> np.ndarray:
     return np.where(normals.any(2, keepdims=True), normals, -surface)
 
 
-def _witness(own: View, points: np.ndarray, other: View, depths: np.ndarray) -> tuple[np.ndarray, ...]:
+def _witness(
+    own: View, points: np.ndarray, other: View, depths: np.ndarray, slack: float = 1
+) -> tuple[np.ndarray, ...]:
     """For points in `own`'s axes: the other's pixels, its depths over theirs, which agree, and which it has in view."""
     pose = relative_pose(own, other)
     x, y = project(View("", other.camera, pose), points).round().clip(-1, 2**20).astype(int).T
@@ -44,7 +48,7 @@ def _witness(own: View, points: np.ndarray, other: View, depths: np.ndarray) -> 
     pixels, expected = np.where(inside, y * width + x, 0), points @ pose[2, :3] + pose[2, 3]
     ratios = np.where(inside, depths.ravel()[pixels] / expected, np.nan)
     disparities = other.camera.matrix[0, 0] * np.linalg.norm(pose[:3, 3]) / expected
-    return pixels, ratios, np.abs(ratios - 1) < np.minimum(_TOLERANCE / disparities, _MOST_DEPTH_ERROR), inside
+    return pixels, ratios, np.abs(ratios - 1) < slack * np.minimum(_TOLERANCE / disparities, _MOST_DEPTH_ERROR), inside
 
 
 def fuse(
@@ -71,7 +75,11 @@ def fuse(
             values[agree] += images[other].ravel()[pixels[agree]]
             agreeing, against, in_view = agreeing + agree, against + (~agree & (ratios > 1)), in_view + inside
             used.append((other, pixels, agree))
-        kept = (agreeing >= np.clip(in_view, 1, _CONFIRMATIONS)) & (agreeing > against)
+        kept = (agreeing >= np.clip(in_view - _SPARE, 1, _CONFIRMATIONS)) & (agreeing > against)
+        for other in onlookers(model, frame, _ONLOOKERS):
+            _, ratios, agree, _ = _witness(view, points[kept], model.views[other], depth_maps[other], _SLACK)
+            against[kept] += ~agree & (ratios > 1)
+        kept &= (against < agreeing) & (against < _MOST_AGAINST)
         for other, pixels, agree in used:
             fresh[other][pixels[agree & kept]] = False
         counts, normals = 1 + agreeing[kept], unit(_normals(surface).reshape(-1, 3)[rows[kept]])

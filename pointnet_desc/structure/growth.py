@@ -14,11 +14,13 @@ from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Lens
 from pointnet_desc.core.rigid import orientation_errors
 from pointnet_desc.structure.bundle import adjusted, cost, triangulated
+from pointnet_desc.structure.calibration import unknown_focals, with_distortion
 from pointnet_desc.structure.loops import TrackGraph
 from pointnet_desc.structure.mapper import TOLERANCE, map_tracks
+from pointnet_desc.structure.misfits import fitting_shares, pruned
 from pointnet_desc.structure.records import KeypointTracks, Pair, Sparse
+from pointnet_desc.structure.turns import only_turns
 from pointnet_desc.structure.twins import twin
-from pointnet_desc.structure.verdicts import only_turns
 
 LEAST_FRAMES = 3
 CELLS = 144
@@ -27,32 +29,9 @@ _ZOOMS = (4, 0.5, 2)
 _SCALE = 1.5
 _DECISIVE, _SAME_MODEL = 2.0, 8.0  # A ratio of costs; degrees.
 _AMPLE_FRAMES, _AMPLE_SHARE = 0.9, 0.75
-_LEAST_SHARE, _LEAST_OBSERVATIONS = 0.5, 12
 _LEAST_MOVING = 0.1
 _DRIFT = 20.0  # Pixels by which the ends of a long loop may miss each other.
 _LEAST_CLOSING = 10
-
-
-def unknown_focals(model: Sparse) -> list[int]:
-    return [index for index in np.unique(model.lens_ids[model.posed]).tolist() if model.lenses[index].source == "data"]
-
-
-def fitting_shares(model: Sparse, tracks: KeypointTracks) -> np.ndarray:
-    """(F,) of a frame's observations in tracks through three posed frames, the share that the model keeps so."""
-    tracks = tracks.select(np.isin(tracks.view_ids, model.posed))
-    offered, kept = (
-        np.bincount(own.view_ids[own.seen_in(3)], minlength=len(model.poses)) for own in (tracks, model.tracks)
-    )
-    return np.where(kept >= _LEAST_OBSERVATIONS, kept / np.maximum(offered, 1), 0)
-
-
-def pruned(model: Sparse, tracks: KeypointTracks) -> Sparse:
-    """Less the frames that do not fit. Two views fit almost any poses, so it takes three to tell."""
-    while len(model.posed) and (shares := fitting_shares(model, tracks))[model.posed].min() < _LEAST_SHARE:
-        worst = shares <= shares[model.posed].min()
-        model = model.select(~worst[model.tracks.view_ids])
-        model = model.select(model.tracks.seen_in(2))
-    return model
 
 
 @dataclass(frozen=True)
@@ -78,7 +57,7 @@ def _settled(rough: Sparse, few: KeypointTracks, tracks: KeypointTracks) -> _Att
         return None
     both = (adjusted(start, _SCALE, focals=unknown_focals(model)) for start in (model, twin(model)))
     better, worse = sorted(both, key=lambda one: cost(one, _SCALE))
-    model = pruned(triangulated(better, tracks, TOLERANCE), tracks)
+    model = pruned(triangulated(with_distortion(better, _SCALE), tracks, TOLERANCE), tracks)
     decisive = cost(worse, _SCALE) > _DECISIVE * cost(better, _SCALE)
     return _Attempt(model, decisive) if len(model.posed) >= LEAST_FRAMES else None
 
@@ -108,11 +87,14 @@ def grow_model(graph: TrackGraph, lenses: Sequence[Lens], lens_ids: np.ndarray, 
     group = np.flatnonzero(graph.groups == np.bincount(graph.groups).argmax())
     if len(group) < LEAST_FRAMES:
         raise NoAnswer(f"matching: no {LEAST_FRAMES} of the {len(lens_ids)} frames overlap, or the camera did not move")
-    pairs = [pair for pair in graph.trusted if graph.groups[pair[0]] == graph.groups[group[0]]]
-    starts, tracks = _moving_pairs(graph, pairs, lenses, lens_ids), graph.tracks()
-    tracks, random = tracks.select(np.isin(tracks.view_ids, group)), np.random.default_rng(derive_seed(seed))
+    pairs = [pair for pair in graph.trusted if pair[0] in group]
+    starts, tracks = _moving_pairs(graph, pairs, lenses, lens_ids), graph.tracks(group)
+    random = np.random.default_rng(derive_seed(seed))
     attempts: list[_Attempt] = []
     for index in progress(range(2 * len(_ZOOMS)), "mapping"):
+        if index == 1 and (not attempts or len(attempts[0].model.posed) < len(group)):
+            graph.widen()
+            pairs, tracks = [pair for pair in graph.trusted if pair[0] in group], graph.tracks(group)
         best = attempts[0].model.lenses if attempts else [None] * len(lenses)
         tried = [_guessed(lens, index, found) for lens, found in zip(lenses, best, strict=True)]
         few, start = graph.thinned(tracks, CELLS + 25 * index), starts[random.integers(len(starts))] if index else None
@@ -122,7 +104,7 @@ def grow_model(graph: TrackGraph, lenses: Sequence[Lens], lens_ids: np.ndarray, 
         first, *others = attempts = sorted([*attempts, attempt], key=lambda one: -one.support)
         posed = first.model.posed
         whole = (
-            len(posed) >= _AMPLE_FRAMES * len(group)
+            len(posed) >= (_AMPLE_FRAMES if index else 1) * len(group)
             and fitting_shares(first.model, tracks)[posed].mean() > _AMPLE_SHARE
         )
         if (first.decisive and whole) or (any(map(first.repeats, others)) and (whole or index >= len(_ZOOMS) - 1)):
@@ -131,9 +113,11 @@ def grow_model(graph: TrackGraph, lenses: Sequence[Lens], lens_ids: np.ndarray, 
             starts = [pair for pair in pairs if pair[0] not in posed and pair[1] not in posed] or starts
     if attempts and (attempts[0].decisive or any(map(attempts[0].repeats, attempts[1:]))):
         return attempts[0].model
+    unknown = any(lens.source == "data" for lens in lenses)
     raise NoAnswer(
         f"mapping: {len(group)} frames match, but no one set of poses explains their matches:"
-        " the camera may move too little, the scene may repeat itself, or the focal length may be wrong"
+        " the camera may move too little, the scene may repeat itself, or "
+        + ("the frames may not fix the focal length: give --focal" if unknown else "the focal length may be wrong")
     )
 
 
@@ -155,5 +139,5 @@ def close_loops(graph: TrackGraph, model: Sparse) -> Sparse:
     if not drifted:
         return model
     graph.trust(drifted)
-    model = triangulated(model, graph.thinned(graph.tracks(), CELLS), 1.5 * _DRIFT)
+    model = triangulated(model, graph.thinned(graph.tracks(model.posed), CELLS), 1.5 * _DRIFT)
     return adjusted(adjusted(model, _DRIFT / 2, 10), _SCALE, focals=unknown_focals(model))

@@ -3,9 +3,11 @@
 What gives it away is the other pairs: following true matches around a loop of frames leads back to the same feature.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pointnet_desc.core.records import Matches
 from pointnet_desc.pipeline.tracks import Linker
@@ -13,6 +15,7 @@ from pointnet_desc.structure.records import Keypoints, KeypointTracks, Pair
 
 _LEAST_CLOSING, _CLOSING_SHARE = 8, 0.2
 _ROUNDS = 3
+_NEAR_MATCH, _SAME_PLACE = 30.0, 10.0
 _LEAST_ON_LINK = 50
 
 
@@ -71,11 +74,49 @@ class TrackGraph:
                 if self.groups[pair[0]] != self.groups[pair[1]] or self._closes_loops(pair)
             )
 
-    def tracks(self) -> KeypointTracks:
+    def _ends(self, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+        pixels = self.keypoints.positions[self.edges[min(start, end), max(start, end)]]
+        return (pixels[:, 0], pixels[:, 1]) if start < end else (pixels[:, 1], pixels[:, 0])
+
+    def _carried(self, pixels: np.ndarray, start: int, end: int) -> np.ndarray:
+        """Where pixels of one frame lie in another, going by the nearest match. Far from any, they are NaN."""
+        here, there = self._ends(start, end)
+        linear = np.linalg.lstsq(here - here.mean(0), there - there.mean(0))[0]
+        distances, nearest = KDTree(here).query(np.nan_to_num(pixels))
+        return np.where(distances[:, None] < _NEAR_MATCH, there[nearest] + (pixels - here[nearest]) @ linear, np.nan)
+
+    def _closes_triangles(self, pair: Pair, partners: Mapping[int, set[int]]) -> bool:
+        (a, b), (first, second) = pair, self._ends(*pair)
+        ways = [self._carried(self._carried(first, a, via), via, b) - second for via in partners[a] & partners[b]]
+        misses = np.linalg.norm(np.reshape(ways, (-1, 2)), axis=1)
+        closing = np.sum(misses < _SAME_PLACE)
+        return bool(closing >= max(_LEAST_CLOSING, 2 * np.sum(misses >= _SAME_PLACE)))
+
+    def widen(self) -> None:
+        """Also trust the pairs whose matches lead to where those through a third frame do, if not to the same features.
+
+        That ties in parts that share few features, such as strips flown in opposite directions. It also lets in
+        outlines, which slide, so it is for when the surer test leaves frames out.
+        """
+        partners: dict[int, set[int]] = defaultdict(set)
+        waiting, added = self.doubted, list(self.trusted)
+        while added:
+            for a, b in added:
+                partners[a].add(b)
+                partners[b].add(a)
+            touched = set(np.ravel(added).tolist())
+            added = [
+                pair for pair in waiting if not touched.isdisjoint(pair) and self._closes_triangles(pair, partners)
+            ]
+            self.trust(added)
+            waiting = self.doubted
+
+    def tracks(self, frames: np.ndarray) -> KeypointTracks:
         keypoints = self.keypoints
         every = KeypointTracks(
             self._linker.components(), keypoints.frame_ids, keypoints.positions, np.arange(len(keypoints.positions))
         )
+        every = every.select(np.isin(every.view_ids, frames))
         return every.select(every.seen_in(2))
 
     def thinned(self, tracks: KeypointTracks, cells: int) -> KeypointTracks:

@@ -19,6 +19,7 @@ SMALL_SET = 20
 LEAST_MATCHES = 20
 _IN_SEQUENCE, _RETRIEVED = 2, 10
 _VOTERS, _NEIGHBOURS, _SAMPLE = 512, 12, 8192
+_VOTING = 12  # One feature in so many votes on the roll, which then costs about as much as the match.
 _STILL = 1.5  # Pixels within which a match may be the sensor, or an overlay, matching itself.
 _TOLERANCE, _TRIALS = 2.0, (30, 1000)
 _SURE, _LEAST_SURE = 0.2, 8  # RANSAC finds a geometry for any heap of weak matches.
@@ -53,7 +54,8 @@ def choose_pairs(features: Sequence[Features], model: ImageModel, seed: int) -> 
 
 def verified_matches(a: Features, b: Features, model: ImageModel, seed: int) -> Matches:
     """The matches that have moved and fit one epipolar geometry. There are none unless there are enough."""
-    matches = model.match(a, b)
+    rolls = model.likely_rolls(a.descriptors[: len(a) // _VOTING + 1], b.descriptors)
+    matches = max((model.match(a, b, roll=roll) for roll in [*rolls] or [None]), key=lambda found: found.scores.sum())
     matches = matches.select(np.linalg.norm(np.subtract(*matches.points(a, b)), axis=1) > _STILL)
     if len(matches) >= LEAST_MATCHES and (fit := fit_fundamental(*matches.points(a, b), seed, _TOLERANCE, _TRIALS)):
         kept = matches.select(fit.inliers)

@@ -62,6 +62,10 @@ class Sparse:
     def posed(self) -> np.ndarray:
         return np.unique(self.tracks.view_ids)
 
+    @property
+    def used_lenses(self) -> list[int]:
+        return np.unique(self.lens_ids[self.posed]).tolist()
+
     @cached_property
     def centres(self) -> np.ndarray:
         return np.array([centre(view) for view in self.views])

@@ -1,7 +1,7 @@
 """From verified matches to a sparse model, or to the reason why there is none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,16 +9,16 @@ from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.records import Lens, Matches
 from pointnet_desc.core.rigid import orientation_errors
 from pointnet_desc.structure.bundle import adjusted, cost, triangulated
-from pointnet_desc.structure.growth import CELLS, LEAST_FRAMES, close_loops, grow_model, pruned, unknown_focals
+from pointnet_desc.structure.calibration import unknown_focals, with_distortion, with_focals
+from pointnet_desc.structure.growth import CELLS, LEAST_FRAMES, close_loops, grow_model
 from pointnet_desc.structure.loops import TrackGraph
 from pointnet_desc.structure.mapper import TOLERANCE
+from pointnet_desc.structure.misfits import pruned
 from pointnet_desc.structure.records import Keypoints, Pair, Sparse
 from pointnet_desc.structure.subpixel import refined
 from pointnet_desc.structure.twins import twin
-from pointnet_desc.structure.verdicts import focal_firmness
 
 SCALE, FINAL_TOLERANCE = 0.5, 2.0
-_LEAST_FIRMNESS = 0.03
 _SAME_MODEL, _LEAST_LEAD = 3.0, 0.05  # Degrees; a share of the cost.
 
 
@@ -33,31 +33,12 @@ def _without_twin(model: Sparse) -> Sparse:
     other = adjusted(adjusted(twin(model), TOLERANCE, 8), SCALE, focals=unknown_focals(model))
     better, worse = sorted((model, other), key=lambda one: cost(one, SCALE))
     gap = orientation_errors(model.poses[model.posed], other.poses[model.posed]).max()
-    print("twin", cost(model, SCALE), cost(other, SCALE), gap)
     if gap > _SAME_MODEL and cost(worse, SCALE) < (1 + _LEAST_LEAD) * cost(better, SCALE):
         raise NoAnswer(
             "mapping: the scene and its depth-reversed twin fit equally well, as they do through a long lens:"
             " add frames from further around it"
         )
     return better
-
-
-def _calibrated(model: Sparse) -> Sparse:
-    """With each focal length that was not given as the frames fix it. Where they cannot, the EXIF's has to do."""
-    for index in np.unique(model.lens_ids[model.posed]).tolist():
-        if (lens := model.lenses[index]).source in ("camera", "focal"):
-            continue
-        free = adjusted(model, SCALE, 50, [index])
-        print("firm", free.lenses[index].focal, focal_firmness(free, index, SCALE))
-        if focal_firmness(free, index, SCALE) >= _LEAST_FIRMNESS:
-            found = replace(free.lenses[index], source="data")
-            model = replace(free, lenses=[found if own == index else lens for own, lens in enumerate(free.lenses)])
-        elif lens.source == "data":
-            raise NoAnswer(
-                "calibration: these frames cannot fix the focal length, as when all look the same way or"
-                " the lens is long: give --focal or --camera"
-            )
-    return model
 
 
 def solve(
@@ -72,13 +53,13 @@ def solve(
     graph = TrackGraph(keypoints, matched)
     graph.grow()
     rough = close_loops(graph, grow_model(graph, lenses, lens_ids, seed))
-    model = triangulated(rough, graph.tracks(), TOLERANCE)
+    model = triangulated(rough, graph.tracks(rough.posed), TOLERANCE)
     tracks = model.tracks if images is None else refined(model, images)
     few = triangulated(rough, graph.thinned(tracks, 3 * CELLS), TOLERANCE)
-    few = _calibrated(_without_twin(adjusted(few, SCALE, focals=unknown_focals(few))))
+    few = with_focals(_without_twin(with_distortion(few, SCALE)), SCALE)
     model = adjusted(triangulated(few, tracks, TOLERANCE), SCALE, 5)
     model = model.select(model.errors < FINAL_TOLERANCE)
-    model = pruned(model.select(model.tracks.seen_in(2)), tracks)
+    model = pruned(model.select(model.tracks.seen_in(2)), tracks, strictly=True)
     if len(model.posed) < LEAST_FRAMES:
         raise NoAnswer("refinement: too few matches hold up when their surroundings are compared")
     return Solution(model, sorted(graph.trusted))

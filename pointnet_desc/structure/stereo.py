@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.sparse import csr_array
 
 from pointnet_desc.core.geometry import centre, pixel_rays, unproject
 from pointnet_desc.core.records import View
@@ -14,44 +14,35 @@ from pointnet_desc.core.viewpoints import unit
 from pointnet_desc.structure.records import Sparse
 
 PARTNERS = 3
-_BEST_ANGLE = 10.0  # Degrees between two frames' rays. Less gives coarse depths, and more gives unlike windows.
-_MOST_ALONG = 0.7  # A baseline that points into the frame cannot be rectified.
-_LEAST_SHARED = 15
 _MOST_DISPARITIES, _MOST_GROWTH = 256, 4
-_BLOCK, _SMOOTHNESS = 5, (12, 96)
-_LEAST_CORRELATION = 0.5
+_BLOCK, _SMOOTHNESS = 5, (24, 200)
+_LEAST_CORRELATION = 0.3
+_BLURS, _FLOOR, _COARSER = (0.8, 4.0), 1.0, 2.0
+_HALO = 15
 
 
-def neighbours(model: Sparse, count: int) -> dict[int, list[int]]:
-    """For each posed frame, the others that see most of its points from a good angle, the best first.
-
-    A point counts less for each frame already chosen that sees it, so that the first few cover all of the frame.
-    """
-    tracks, chosen = model.tracks, {}
-    seen = csr_array((np.ones(len(tracks.view_ids), bool), (tracks.point_ids, tracks.view_ids)))
-    for frame in model.posed.tolist():
-        ids = tracks.point_ids[tracks.in_view(frame)]
-        others = np.flatnonzero(seen[ids].sum(0) >= _LEAST_SHARED)
-        others, sights = others[others != frame], unit(model.points[ids] - model.centres[frame])
-        cosines = np.sum(unit(model.points[ids] - model.centres[others, None]) * sights, 2)
-        ratios = np.degrees(np.arccos(cosines.clip(-1, 1))) / _BEST_ANGLE
-        worth = seen[ids][:, others].toarray().T * np.minimum(ratios, 1 / np.sqrt(ratios + 1e-9))
-        along = np.abs(unit(model.centres[others] - model.centres[frame]) @ model.poses[frame, 2, :3])
-        worth[along > _MOST_ALONG] *= 1e-3
-        order = []
-        for _ in range(min(count, len(others))):
-            order.append(best := int(np.argmax(np.where(np.isin(range(len(others)), order), -1, worth.sum(1)))))
-            worth *= np.where(worth[best] > 0, 0.5, 1)
-        chosen[frame] = others[order].tolist()
-    return chosen
+@dataclass(frozen=True)
+class Prepared:
+    image: np.ndarray
+    allowed: np.ndarray
+    contrasts: dict[float, np.ndarray]
+    """For each scale at which it is matched, finest first. They all have the frame's size."""
 
 
-def contrast(frame: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Local contrast, which gain and offset do not change. It is zero where the frame is not `allowed`."""
-    frame = (frame - frame.mean()) / (frame.std() or 1)
-    detail = cv2.GaussianBlur(frame, (0, 0), 0.8) - cv2.GaussianBlur(frame, (0, 0), 4)
-    spread = cv2.GaussianBlur(np.abs(detail), (0, 0), 4)
-    return detail / (spread + 0.3 * spread.mean() + 1e-6) * allowed
+def _contrast(frame: np.ndarray, grain: float) -> np.ndarray:
+    """Local contrast, which gain, offset and a sensor's column stripes do not change."""
+    detail = cv2.GaussianBlur(frame, (0, 0), _BLURS[0] * grain) - cv2.GaussianBlur(frame, (0, 0), _BLURS[1] * grain)
+    detail -= np.median(detail[::3], 0)
+    spread = cv2.blur(np.abs(detail), (round(12 * grain) | 1,) * 2)
+    return detail / (spread + _FLOOR * spread.mean() + 1e-6)
+
+
+def prepare(image: np.ndarray, allowed: np.ndarray, enlargement: float) -> Prepared:
+    """A frame that was enlarged is matched at its own size. A coarser match fills in where noise hides the detail."""
+    frame, finest = (image - image.mean()) / (image.std() or 1), 1 / max(1, enlargement)
+    return Prepared(
+        frame, allowed, {scale: _contrast(frame, 1 / scale) * allowed for scale in (finest, finest / _COARSER)}
+    )
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -68,6 +59,7 @@ def _disparities(left: np.ndarray, right: np.ndarray, count: int) -> tuple[np.nd
     found = found.astype(np.float32) / 16
     rows, columns = np.indices(left.shape, np.float32)
     correlation = _correlation(left, cv2.remap(right, columns - found, rows, cv2.INTER_LINEAR))
+    found[cv2.morphologyEx(found, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 2] = -1  # Not to interpolate across an edge.
     # At either end of the range lies whatever is beyond it.
     return np.where(
         (found > 0.5) & (found < count - 1.5) & (correlation > _LEAST_CORRELATION), found, np.nan
@@ -75,7 +67,7 @@ def _disparities(left: np.ndarray, right: np.ndarray, count: int) -> tuple[np.nd
 
 
 def pair_depths(
-    views: tuple[View, View], images: tuple[np.ndarray, np.ndarray], points: np.ndarray
+    views: tuple[View, View], images: tuple[np.ndarray, np.ndarray], points: np.ndarray, scale: float
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Depths of the first view's pixels, and their correlations. The search spans `points` (N, 3), and some more."""
     first, (height, width) = views[0], views[0].camera.size
@@ -89,10 +81,10 @@ def pair_depths(
     low, high = max(0, low - 0.2 * (high - low) - 4), high + 0.3 * (high - low) + 4
     if corners[:, 2].min() <= 0 or high <= low:
         return None
-    shrink = min(1, _MOST_DISPARITIES / (high - low))
+    shrink = min(scale, _MOST_DISPARITIES / (high - low))
     focal, low, count = focal * shrink, low * shrink, 16 * math.ceil((high - low) * shrink / 16)
     box = focal * corners[:, :2] / corners[:, 2:]
-    if np.ptp(box, axis=0).prod() > _MOST_GROWTH * height * width:
+    if np.ptp(box, axis=0).prod() > _MOST_GROWTH * height * width * shrink**2:
         return None
     origin = box.min(0) - [count, 0]  # OpenCV gives nothing for the first `count` columns.
     size, rectified = np.ceil(box.max(0) - origin).astype(int).tolist(), []
@@ -103,22 +95,47 @@ def pair_depths(
         rectified.append(cv2.remap(image, *maps, cv2.INTER_LINEAR))
     rays = pixel_rays(first.camera) @ (rotation @ first.camera_from_world[:3, :3].T).T.astype(np.float32)
     x, y = ((focal * rays[..., axis] / rays[..., 2] - origin[axis]).astype(np.float32) for axis in (0, 1))
-    found, correlation = (cv2.remap(values, x, y, cv2.INTER_NEAREST) for values in _disparities(*rectified, count))
-    return (focal * length / (found + low) / rays[..., 2]).astype(np.float32), correlation
+    found, correlation = (
+        cv2.remap(values, x, y, cv2.INTER_LINEAR) for values in _disparities(rectified[0], rectified[1], count)
+    )
+    return (focal * length / (np.maximum(found + low, 0.1)) / rays[..., 2]).astype(np.float32), correlation
 
 
-def depth_map(model: Sparse, frame: int, partners: Sequence[int], contrasts: Sequence[np.ndarray]) -> np.ndarray:
-    """Depths along the camera's axis, or NaN. A pixel takes the best partner's, averaged with those that agree."""
-    view, own = model.views[frame], contrasts[frame]
-    points = model.points[model.tracks.point_ids[model.tracks.in_view(frame)]]
-    points = points[move(view.camera_from_world, points)[:, 2] > 0]
-    found = {other: pair_depths((view, model.views[other]), (own, contrasts[other]), points) for other in partners}
-    if not (usable := {other: pair for other, pair in found.items() if pair}):
-        return np.full(own.shape, np.nan, np.float32)
-    depths, correlations = (np.stack(values) for values in zip(*usable.values(), strict=True))
-    spans = view.camera.matrix[0, 0] * np.linalg.norm(model.centres[list(usable)] - centre(view), axis=1)
-    spans = spans.astype(np.float32)[:, None, None]
-    best = np.take_along_axis(depths, np.where(np.isnan(depths), -1, correlations).argmax(0)[None], 0)
-    weights = (np.abs(spans / depths - spans / best) < 1.5) * spans**2
+def _combined(own: View, found: Sequence[tuple[View, np.ndarray, np.ndarray]], scale: float) -> np.ndarray:
+    """Of several partners' depths and correlations, the best, averaged with those that agree."""
+    views, depths, correlations = zip(*found, strict=True)
+    spans = scale * own.camera.matrix[0, 0] * np.linalg.norm([centre(view) - centre(own) for view in views], axis=1)
+    spans, every = spans.astype(np.float32)[:, None, None], np.stack(depths)
+    best = np.take_along_axis(every, np.where(np.isnan(every), -1, correlations).argmax(0)[None], 0)
+    weights = (np.abs(spans / every - spans / best) < 1.5) * spans**2
     with np.errstate(invalid="ignore"):
-        return np.where(own != 0, np.sum(weights * np.nan_to_num(depths), 0) / weights.sum(0), np.nan)
+        return np.sum(weights * np.nan_to_num(every), 0) / weights.sum(0)
+
+
+def _halo(frame: np.ndarray, empty: np.ndarray) -> np.ndarray:
+    """Pixels that look like the plain background next to them. A window there takes the depth of the outline in it."""
+    window = np.ones((2 * _HALO + 1,) * 2, np.uint8)
+    background = cv2.morphologyEx(empty.astype(np.uint8), cv2.MORPH_OPEN, window[:_HALO, :_HALO]).astype(np.float32)
+    share, mean, square = (cv2.blur(background * frame**power, (4 * _HALO + 1,) * 2) for power in range(3))
+    mean, square = (values / share.clip(1e-6) for values in (mean, square))
+    margin = 0.2 * (cv2.dilate(frame, window) - cv2.erode(frame, window))
+    return (share > 0.1) & (np.abs(frame - mean) < margin) & (square - mean**2 < (margin / 3) ** 2)
+
+
+def depth_map(model: Sparse, frame: int, partners: Sequence[int], prepared: Sequence[Prepared]) -> np.ndarray:
+    """Depths along the camera's axis, or NaN."""
+    view, own = model.views[frame], prepared[frame]
+    points = model.points[model.tracks.point_ids[model.tracks.in_view(frame)]]
+    points, depths = (
+        points[move(view.camera_from_world, points)[:, 2] > 0],
+        np.full(own.image.shape, np.nan, np.float32),
+    )
+    for level, (scale, contrast) in enumerate(own.contrasts.items()):
+        found = []
+        for other in partners:
+            images = contrast, list(prepared[other].contrasts.values())[level]
+            if pair := pair_depths((view, model.views[other]), images, points, scale):
+                found.append((model.views[other], *pair))
+        if found:
+            depths = np.where(np.isnan(depths) & own.allowed, _combined(view, found, scale), depths)
+    return np.where(_halo(own.image, np.isnan(depths)), np.nan, depths)

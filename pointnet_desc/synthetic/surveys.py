@@ -1,6 +1,7 @@
 """Generated surveys on which a reconstruction is apt to go wrong. Their axes are east, north and up."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -16,10 +17,18 @@ _NOISE = 0.1
 
 
 def _recorded(
-    poses: list[np.ndarray], panels: list[Panel], size: tuple[int, int], focal: float, random: np.random.Generator
+    poses: list[np.ndarray],
+    panels: list[Panel],
+    size: tuple[int, int],
+    focal: float,
+    random: np.random.Generator,
+    radial: float = 0,
 ) -> PosedImages:
     """`focal` is in frame widths."""
-    camera, sensor = centred_camera(size, focal * size[1]), Sensor(size, _NOISE, random)
+    camera, sensor = (
+        replace(centred_camera(size, focal * size[1]), distortion=(radial, 0, 0, 0)),
+        Sensor(size, _NOISE, random),
+    )
     views = [View(f"{index:03}.png", camera, pose) for index, pose in enumerate(poses)]
     return PosedImages(views, [sensor.record(view, panels) for view in views])
 
@@ -53,8 +62,13 @@ def generate_flight(
     return _recorded(poses, panels, size, 1.2, random)
 
 
-def generate_facade(seed: int, count: int, size: tuple[int, int] = (256, 320), wall: float = 0.3) -> PosedImages:
-    """A walk along rows of identical windows. `wall` is the contrast of what does not repeat, against theirs."""
+def generate_facade(
+    seed: int, count: int, size: tuple[int, int] = (256, 320), wall: float = 0.3, radial: float = 0
+) -> PosedImages:
+    """A walk along rows of identical windows. `wall` is the contrast of what does not repeat, against theirs.
+
+    `radial` is the lens's first term of distortion.
+    """
     random, bays = np.random.default_rng(seed), count // 2 + 8
     window = cv2.GaussianBlur(np.pad(texture(random, 80)[:, :70] + 1.5, ((20, 20), (25, 25))), (0, 0), 0.7)
     surface = np.tile(window, (4, bays)) + np.float32(wall) * _strip(random, 480, 120 * bays)
@@ -64,7 +78,7 @@ def generate_facade(seed: int, count: int, size: tuple[int, int] = (256, 320), w
     ]
     positions = random.normal([[1.5 * step, -9, 1.6] for step in range(count)], [0.2, 0.4, 0.1])
     poses = [looking_at(at, random.normal([at[0], 0, 3], [0.7, 0, 0.3]), _DOWN) for at in positions]
-    return _recorded(poses, panels, size, 1.1, random)
+    return _recorded(poses, panels, size, 1.1, random, radial)
 
 
 def generate_turntable(

@@ -6,10 +6,12 @@ import numpy as np
 
 from pointnet_desc.core.lazy import OnDemand
 from pointnet_desc.core.progress import progress
+from pointnet_desc.core.resizing import working_scale
 from pointnet_desc.io.workspace import Workspace
 from pointnet_desc.structure.fusion import WITNESSES, Dense, fuse
+from pointnet_desc.structure.neighbours import neighbours
 from pointnet_desc.structure.records import Sparse
-from pointnet_desc.structure.stereo import PARTNERS, contrast, depth_map, neighbours
+from pointnet_desc.structure.stereo import PARTNERS, Prepared, depth_map, prepare
 from pointnet_desc.tasks.frame_matches import Frames
 
 _HELD = 48  # Frames whose images and maps are in memory at once.
@@ -20,11 +22,11 @@ def densify(model: Sparse, frames: Frames, workspace: Workspace) -> Dense:
     images = OnDemand(every, lru_cache(_HELD)(frames.images.__getitem__))
 
     @lru_cache(_HELD)
-    def contrasts(frame: int) -> np.ndarray:
-        return contrast(images[frame], frames.allowed(frame, images[frame]))
+    def prepared(frame: int) -> Prepared:
+        return prepare(images[frame], frames.allowed(frame, images[frame]), working_scale(frames.survey.sizes[frame]))
 
     def match(frame: int) -> dict[str, np.ndarray]:
-        return {"depths": depth_map(model, frame, near[frame][:PARTNERS], OnDemand(every, contrasts))}
+        return {"depths": depth_map(model, frame, near[frame][:PARTNERS], OnDemand(every, prepared))}
 
     @lru_cache(_HELD)
     def depths(frame: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from pointnet_desc.pipeline.pattern import SensorPattern
 from pointnet_desc.structure.pairs import choose_pairs, verified_matches
 from pointnet_desc.structure.records import Pair
 
-_PIXELS_EACH, _MOST_FEATURES = 280, 3072
+_PIXELS_EACH, _MOST_FEATURES = 140, 3072
 _HELD = 512  # Frames whose features are in memory at once.
 
 
