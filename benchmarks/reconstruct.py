@@ -7,6 +7,7 @@ import argparse
 import shutil
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -15,9 +16,15 @@ from objects import FOLDERS
 
 import pointnet_desc as pnd
 from pointnet_desc.core.frames import as_frame, to_bytes
+from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.rigid import orientation_errors
 from pointnet_desc.io.colmap import read_views
+from pointnet_desc.io.survey import read_survey
+from pointnet_desc.io.workspace import Workspace
+from pointnet_desc.structure.bundle import adjusted
 from pointnet_desc.structure.colmap import pycolmap, quiet
+from pointnet_desc.structure.solve import SCALE
+from pointnet_desc.tasks.reconstruct import recover
 
 
 def scored(poses: dict[str, np.ndarray], true: dict[str, np.ndarray]) -> str:
@@ -41,7 +48,21 @@ def ours(images: Path, true: dict, focal: float | None, seed: int, shuffled: boo
             return f"no answer: {reason}"
         seconds, summary = time.perf_counter() - start, result.summary
     poses = {names[view.name]: view.camera_from_world for view in result.views}
-    return f"{scored(poses, true)}; {summary['reprojection_error']:.2f} px; focal {summary['cameras'][0]['focal']:.0f}; {seconds:.1f} s"
+    error, found = summary["reprojection_error"], summary["cameras"][0]["focal"]
+    return f"{scored(poses, true)}; {error:.2f} px; focal {found:.0f}; {seconds:.1f} s"
+
+
+@serial_numpy()
+def refinement(images: Path, focal: float, device: str) -> str:
+    """The same observations before and after, each adjusted by itself."""
+    found = recover(read_survey(images, None, focal, None), pnd.load("thermal", device), 0, Workspace())
+    after = found.solution.model
+    before = replace(
+        after, tracks=replace(after.tracks, positions=found.keypoints.positions[after.tracks.keypoint_ids])
+    )
+    return "{:.2f} px as detected, {:.2f} px refined".format(
+        *(adjusted(one, SCALE).errors.mean() for one in (before, after))
+    )
 
 
 def colmap(folder: Path, true: dict, camera, equalised: bool, masked: bool, seed: int) -> str:
@@ -91,6 +112,7 @@ def main() -> None:
         runs |= {f"shuffled, seed {seed}": (focal, seed, True) for seed in range(options.seeds)}
         for label, settings in runs.items():
             print(f"{name}, {label}: {ours(folder / 'images', true, *settings, options.device)}", flush=True)
+        print(f"{name}, mean reprojection error: {refinement(folder / 'images', focal, options.device)}")
         settings = [(True, False), (False, False)] + [(True, True), (False, True)] * (folder / "masks").is_dir()
         for equalised, masked in [] if options.no_colmap else settings:
             label = "COLMAP" + ", CLAHE" * equalised + ", masks" * masked

@@ -10,8 +10,8 @@ import numpy as np
 from pointnet_desc.core.frames import as_frame, luminance, read_at
 from pointnet_desc.core.geometry import transform, undistort
 from pointnet_desc.core.lazy import OnDemand
-from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Camera, Features, Lens, Matches, Survey
+from pointnet_desc.core.threads import in_threads
 from pointnet_desc.io.files import read_bytes, replacing, write_bytes
 from pointnet_desc.io.hloc import write_hloc
 from pointnet_desc.io.images import encode_picture, read_colours
@@ -87,7 +87,8 @@ def write_undistorted(out: Path, survey: Survey, model: Sparse, greys: np.ndarra
     pinholes, positions = [_pinhole(lens.camera) for lens in model.lenses], model.tracks.positions.copy()
     names = [name if name.endswith(".png") else f"{name}.png" for name in survey.names]
     with replacing(out) as folder:
-        for frame in progress(model.posed.tolist(), "undistorting"):
+
+        def write(frame: int) -> None:
             camera, pinhole, rows = (
                 model.views[frame].camera,
                 pinholes[model.lens_ids[frame]],
@@ -102,6 +103,8 @@ def write_undistorted(out: Path, survey: Survey, model: Sparse, greys: np.ndarra
             positions[rows] = transform(
                 pinhole.matrix @ np.linalg.inv(camera.matrix), undistort(camera, positions[rows])
             )
+
+        in_threads(write, model.posed.tolist(), "undistorting")
         lenses, tracks = [Lens(camera, "camera") for camera in pinholes], replace(model.tracks, positions=positions)
         _write_model(folder / "sparse" / "0", replace(model, lenses=lenses, tracks=tracks), names, None, greys)
 

@@ -3,6 +3,7 @@
 import io
 import logging
 import struct
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,19 +20,21 @@ from pointnet_desc.io.files import read_bytes
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_DECODING = threading.Lock()
 
 
 @contextmanager
 def _quiet_decoders() -> Iterator[None]:
     """The decoders log what they go on to raise, and the user is to get one line."""
     logger, opencv = logging.getLogger("tifffile"), cv2.utils.logging
-    was_disabled, logger.disabled = logger.disabled, True
-    level = opencv.setLogLevel(opencv.LOG_LEVEL_SILENT)
-    try:
-        yield
-    finally:
-        logger.disabled = was_disabled
-        opencv.setLogLevel(level)
+    with _DECODING:  # Two threads would restore each other's silence.
+        was_disabled, logger.disabled = logger.disabled, True
+        level = opencv.setLogLevel(opencv.LOG_LEVEL_SILENT)
+        try:
+            yield
+        finally:
+            logger.disabled = was_disabled
+            opencv.setLogLevel(level)
 
 
 def _decode_tiff(data: bytes) -> np.ndarray:

@@ -57,7 +57,7 @@ class Linker:
 
     def join(self, edges: np.ndarray) -> None:
         """In the edges' order."""
-        roots, seen_in = memoryview(self.roots), self.seen_in
+        roots, seen_in = self.roots.data, self.seen_in
         for first, second in self._open(edges):
             while roots[first] != first:
                 first = roots[first]

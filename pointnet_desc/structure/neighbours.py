@@ -30,7 +30,7 @@ def neighbours(model: Sparse, count: int) -> dict[int, list[int]]:
         worth = seen[ids][:, others].toarray().T * np.minimum(ratios, 1 / np.sqrt(ratios + 1e-9))
         along = np.abs(unit(model.centres[others] - model.centres[frame]) @ model.poses[frame, 2, :3])
         worth[along > _MOST_ALONG] *= 1e-3
-        order = []
+        order: list[int] = []
         for _ in range(min(count, len(others))):
             order.append(best := int(np.argmax(np.where(np.isin(range(len(others)), order), -1, worth.sum(1)))))
             worth *= np.where(worth[best] > 0, 0.5, 1)

@@ -55,7 +55,8 @@ def choose_pairs(features: Sequence[Features], model: ImageModel, seed: int) -> 
 def verified_matches(a: Features, b: Features, model: ImageModel, seed: int) -> Matches:
     """The matches that have moved and fit one epipolar geometry. There are none unless there are enough."""
     rolls = model.likely_rolls(a.descriptors[: len(a) // _VOTING + 1], b.descriptors)
-    matches = max((model.match(a, b, roll=roll) for roll in [*rolls] or [None]), key=lambda found: found.scores.sum())
+    tried = [model.match(a, b, roll=roll) for roll in rolls] or [model.match(a, b)]
+    matches = max(tried, key=lambda found: found.scores.sum())
     matches = matches.select(np.linalg.norm(np.subtract(*matches.points(a, b)), axis=1) > _STILL)
     if len(matches) >= LEAST_MATCHES and (fit := fit_fundamental(*matches.points(a, b), seed, _TOLERANCE, _TRIALS)):
         kept = matches.select(fit.inliers)

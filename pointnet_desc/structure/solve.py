@@ -46,15 +46,13 @@ def solve(
     matched: Mapping[Pair, Matches],
     lenses: Sequence[Lens],
     lens_ids: np.ndarray,
-    images: Sequence[np.ndarray] | None,
+    images: Sequence[np.ndarray],
     seed: int,
 ) -> Solution:
-    """Without `images`, positions are not refined."""
     graph = TrackGraph(keypoints, matched)
     graph.grow()
     rough = close_loops(graph, grow_model(graph, lenses, lens_ids, seed))
-    model = triangulated(rough, graph.tracks(rough.posed), TOLERANCE)
-    tracks = model.tracks if images is None else refined(model, images)
+    tracks = refined(triangulated(rough, graph.tracks(rough.posed), TOLERANCE), images)
     few = triangulated(rough, graph.thinned(tracks, 3 * CELLS), TOLERANCE)
     few = with_focals(_without_twin(with_distortion(few, SCALE)), SCALE)
     model = adjusted(triangulated(few, tracks, TOLERANCE), SCALE, 5)

@@ -57,7 +57,7 @@ def _disparities(left: np.ndarray, right: np.ndarray, count: int) -> tuple[np.nd
     matcher = cv2.StereoSGBM.create(0, count, _BLOCK, small, large, 1, 63, 5, 150, 2, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
     found = matcher.compute(*((128 + 30 * image).clip(0, 255).astype(np.uint8) for image in (left, right)))
     found = found.astype(np.float32) / 16
-    rows, columns = np.indices(left.shape, np.float32)
+    columns, rows = np.meshgrid(*(np.arange(side, dtype=np.float32) for side in left.shape[::-1]))
     correlation = _correlation(left, cv2.remap(right, columns - found, rows, cv2.INTER_LINEAR))
     found[cv2.morphologyEx(found, cv2.MORPH_GRADIENT, np.ones((2, 2))) > 2] = -1  # Not to interpolate across an edge.
     # At either end of the range lies whatever is beyond it.

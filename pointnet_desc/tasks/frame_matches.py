@@ -9,9 +9,9 @@ import numpy as np
 
 from pointnet_desc.core.frames import as_frame
 from pointnet_desc.core.lazy import OnDemand
-from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Features, Matches, Survey
 from pointnet_desc.core.resizing import fitted
+from pointnet_desc.core.threads import in_threads
 from pointnet_desc.io.workspace import Workspace
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.pipeline.landmarks import landmarks
@@ -20,6 +20,8 @@ from pointnet_desc.structure.pairs import choose_pairs, verified_matches
 from pointnet_desc.structure.records import Pair
 
 _PIXELS_EACH, _MOST_FEATURES = 140, 3072
+HELD_FRAMES = 48
+"""Frames whose images, or maps of them, are in memory at once."""
 _HELD = 512  # Frames whose features are in memory at once.
 
 
@@ -31,7 +33,8 @@ class Frames:
 
     @cached_property
     def images(self) -> Sequence[np.ndarray]:
-        return fitted(OnDemand(self.survey.images, as_frame))
+        images = fitted(OnDemand(self.survey.images, as_frame))
+        return OnDemand(range(len(images)), lru_cache(HELD_FRAMES)(images.__getitem__))
 
     @cached_property
     def _pattern(self) -> SensorPattern:
@@ -54,8 +57,7 @@ def frame_features(frames: Frames, model: ImageModel, workspace: Workspace) -> S
     def features(frame: int) -> Features:
         return Features(**workspace.step(f"features-{frame}", partial(extract, frame)))
 
-    for frame in progress(range(len(frames.images)), "extracting"):
-        features(frame)
+    in_threads(lambda frame: len(features(frame)), range(len(frames.images)), "extracting")
     return OnDemand(range(len(frames.images)), features)
 
 
@@ -74,9 +76,10 @@ def frame_matches(
 
     pairs = workspace.step("pairs", lambda: {"pairs": np.array(choose_pairs(features, model, seed))})["pairs"].tolist()
     partners = {a: [b for _, b in own] for a, own in groupby(pairs, lambda pair: pair[0])}
-    matched = {}
-    for a, others in progress(partners.items(), "matching"):
-        kept = workspace.step(f"matches-{a}", partial(match, a, others))
+
+    def matches_of(a: int) -> dict[Pair, Matches]:
+        kept = workspace.step(f"matches-{a}", partial(match, a, partners[a]))
         every = Matches(kept["indices"], kept["scores"])
-        matched |= {(a, b): every.select(kept["frames"] == b) for b in np.unique(kept["frames"]).tolist()}
-    return matched
+        return {(a, b): every.select(kept["frames"] == b) for b in np.unique(kept["frames"]).tolist()}
+
+    return {pair: matches for part in in_threads(matches_of, partners, "matching") for pair, matches in part.items()}
