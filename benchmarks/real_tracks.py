@@ -53,7 +53,8 @@ def main() -> None:
         print(f"{name}: {metrics['data']['view_pairs']} pairs of views")
         for label, own in metrics["models"].items():
             print(
-                f"  {label}: 1 - AP {1 - own['patches']['average_precision']:.2%}, precision {own['upright']['precision']:.1%},"
+                f"  {label}: 1 - AP {1 - own['patches']['average_precision']:.2%},"
+                f" precision {own['upright']['precision']:.1%},"
                 f" {own['upright']['correct_matches']:.0f} correct matches, pose AUC {own['upright']['auc']:.1%}",
                 flush=True,
             )

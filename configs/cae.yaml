@@ -8,7 +8,6 @@ pairs:
   points: 16
   picked_by: grid
   decoy_share: 0
-  track_share: 0
   magnify: 1
   silhouette_share: 0
   # The published method has no warps and no sensor model. Its noise on the input and the code is the network's.

@@ -13,14 +13,14 @@ import pointnet_desc as pnd
 from pointnet_desc.commands import export
 
 
-@pytest.mark.parametrize("command", ["train", "codebook", "evaluate"])
+@pytest.mark.parametrize("command", ["train", "codebook", "evaluate", "reconstruct"])
 def test_missing_and_empty_folders(refused, tmp_path, command):
     assert "no such folder" in refused(command, tmp_path / "gone", "--out", tmp_path / "out")
     assert str(tmp_path) in refused(command, tmp_path, "--out", tmp_path / "out")
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("command", ["train", "codebook", "evaluate"])
+@pytest.mark.parametrize("command", ["train", "codebook", "evaluate", "reconstruct"])
 @pytest.mark.parametrize("keep", [10, 3000, -20])
 def test_an_unreadable_file_is_named(refused, posed, tmp_path, command, keep):
     damaged = shutil.copytree(posed, tmp_path / "data") / "images" / "02.png"
@@ -56,7 +56,7 @@ def test_wrong_options(refused, frames, posed, tmp_path):
     assert "sift" in refused(*train, "--init", "sift")
     assert "--epochs" in refused(*train, "--epochs", "3")
     assert "thermal" in refused("evaluate", posed, "--out", tmp_path, "--model", "thermo")
-    assert "no poses" in refused("codebook", frames, "--out", tmp_path / "book")
+    assert "no poses" in refused("codebook", posed, "--out", tmp_path / "book", "--focal", 300)
     assert "gone.png" in refused("match", tmp_path / "gone.png", frames / "0.png")
 
 

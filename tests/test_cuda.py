@@ -7,7 +7,7 @@ from conftest import save_ply
 from scipy.spatial import KDTree
 
 import pointnet_desc as pnd
-from pointnet_desc.core.rigid import rotation_angle
+from pointnet_desc.core.rigid import orientation_errors, rotation_angle
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
@@ -56,3 +56,17 @@ def test_an_object_is_found_in_a_cloud(room, tmp_path):
     source, target, truth = room
     book = pnd.codebook(save_ply(tmp_path / "a.ply", source), tmp_path / "book", views=4, device="cuda")
     assert rotation_angle(pnd.locate(target, book, device="cuda").objects[0].camera_from_object, truth) < 1
+
+
+def test_training_on_real_tracks_learns(posed, tmp_path):
+    scores = pnd.train(posed, tmp_path, steps=100, device="cuda").scores
+    assert scores["tracks"] and scores["after"]["average_precision"] > scores["before"]["average_precision"]
+
+
+def test_reconstruction_agrees_with_the_truth(posed, yard, tmp_path):
+    pytest.importorskip("pycolmap")
+    views = pnd.reconstruct(posed, tmp_path, camera=yard.views[0].camera, device="cuda").views
+    assert (
+        orientation_errors(*(np.array([view.camera_from_world for view in own]) for own in (yard.views, views))).max()
+        < 0.5
+    )

@@ -21,6 +21,7 @@ from pointnet_desc.training.fit import fit
 from pointnet_desc.training.frame_pairs import FramePairs
 from pointnet_desc.training.frame_store import FrameStore
 from pointnet_desc.training.module import DescriptorModule
+from pointnet_desc.training.muon import SinglePrecisionMuon
 from pointnet_desc.training.split import split_frames
 
 CPU = torch.device("cpu")
@@ -204,3 +205,16 @@ def test_small_frames_of_mixed_sizes_train(tmp_path):
     for index in range(20):
         save_png(tmp_path / f"{index:02}.png", make_frame(index, 160)[: (120, 60)[index % 2], : (160, 80)[index % 2]])
     assert pnd.train(tmp_path, tmp_path / "run", steps=2).scores["training_frames"] == 18
+
+
+@pytest.mark.parametrize("shape", [(12, 40), (40, 12)])
+def test_muon_in_single_precision_steps_as_pytorchs_does(shape):
+    start, *gradients = torch.randn((4, *shape), generator=torch.Generator().manual_seed(0))
+    moves = []
+    for kind in (torch.optim.Muon, SinglePrecisionMuon):
+        weights = torch.nn.Parameter(start.clone())
+        optimizer = kind([weights], 0.03, 0.05, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+        for weights.grad in gradients:
+            optimizer.step()
+        moves.append(weights.detach() - start)
+    assert (moves[0] - moves[1]).norm() < 0.03 * moves[0].norm()

@@ -119,7 +119,7 @@ def of_frames(data: Path, network: PatchNetwork, settings: PairSettings, device:
     standard = PairSettings(patches=PatchSettings(roll=settings.patches.roll))
     warped = FramePairs(FrameStore(training, device), network, settings)
     source, tracks = cast(PairSource, warped), 0
-    if isinstance(training, ImageFiles) and settings.track_share and is_posed(data):
+    if isinstance(training, ImageFiles) and settings.track_share and settings.picked_by != "grid" and is_posed(data):
         source, tracks = _with_tracks(data, training, warped, device)
     return Material(
         len(training),

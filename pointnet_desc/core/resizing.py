@@ -29,7 +29,9 @@ def resized(image: np.ndarray, scale: float) -> np.ndarray:
     if scale == 1:
         return image
     how = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    result = cv2.resize(image.astype(np.float32), None, fx=scale, fy=scale, interpolation=how)
+    values = image.astype(np.float32)
+    base = values.flat[0] if np.ptp(values) == 0 else 0  # Rounding would give a constant frame detail.
+    result = base + cv2.resize(values - base, None, fx=scale, fy=scale, interpolation=how)
     return result > 0.5 if image.dtype == bool else result
 
 

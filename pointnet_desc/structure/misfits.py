@@ -1,5 +1,7 @@
 """Frames whose poses cannot be trusted. Two views fit almost any poses, so it takes tracks through three to tell."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pointnet_desc.core.geometry import undistort
@@ -27,7 +29,7 @@ def _is_loose(model: Sparse, frame: int, chained: np.ndarray) -> bool:
         undistort(view.camera, model.tracks.positions[rows]),
         model.points[model.tracks.point_ids[rows]],
     )
-    return uncertainty(view, seen, False)[0] > _MOST_UNCERTAINTY
+    return uncertainty(replace(view, camera=replace(view.camera, distortion=())), seen, False)[0] > _MOST_UNCERTAINTY
 
 
 def pruned(model: Sparse, tracks: KeypointTracks, strictly: bool = False) -> Sparse:

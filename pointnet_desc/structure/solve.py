@@ -7,19 +7,17 @@ import numpy as np
 
 from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.records import Lens, Matches
-from pointnet_desc.core.rigid import orientation_errors
-from pointnet_desc.structure.bundle import adjusted, cost, triangulated
-from pointnet_desc.structure.calibration import unknown_focals, with_distortion, with_focals
+from pointnet_desc.structure.bundle import adjusted, triangulated
+from pointnet_desc.structure.calibration import with_distortion, with_focals
 from pointnet_desc.structure.growth import CELLS, LEAST_FRAMES, close_loops, grow_model
 from pointnet_desc.structure.loops import TrackGraph
 from pointnet_desc.structure.mapper import TOLERANCE
 from pointnet_desc.structure.misfits import pruned
 from pointnet_desc.structure.records import Keypoints, Pair, Sparse
 from pointnet_desc.structure.subpixel import refined
-from pointnet_desc.structure.twins import twin
+from pointnet_desc.structure.twins import without_twin
 
 SCALE, FINAL_TOLERANCE = 0.5, 2.0
-_SAME_MODEL, _LEAST_LEAD = 3.0, 0.05  # Degrees; a share of the cost.
 
 
 @dataclass(frozen=True)
@@ -27,18 +25,6 @@ class Solution:
     model: Sparse
     pairs: list[Pair]
     """Those that its tracks are linked from."""
-
-
-def _without_twin(model: Sparse) -> Sparse:
-    other = adjusted(adjusted(twin(model), TOLERANCE, 8), SCALE, focals=unknown_focals(model))
-    better, worse = sorted((model, other), key=lambda one: cost(one, SCALE))
-    gap = orientation_errors(model.poses[model.posed], other.poses[model.posed]).max()
-    if gap > _SAME_MODEL and cost(worse, SCALE) < (1 + _LEAST_LEAD) * cost(better, SCALE):
-        raise NoAnswer(
-            "mapping: the scene and its depth-reversed twin fit equally well, as they do through a long lens:"
-            " add frames from further around it"
-        )
-    return better
 
 
 def solve(
@@ -54,7 +40,7 @@ def solve(
     rough = close_loops(graph, grow_model(graph, lenses, lens_ids, seed))
     tracks = refined(triangulated(rough, graph.tracks(rough.posed), TOLERANCE), images)
     few = triangulated(rough, graph.thinned(tracks, 3 * CELLS), TOLERANCE)
-    few = with_focals(_without_twin(with_distortion(few, SCALE)), SCALE)
+    few = with_focals(without_twin(with_distortion(few, SCALE), SCALE), SCALE)
     model = adjusted(triangulated(few, tracks, TOLERANCE), SCALE, 5)
     model = model.select(model.errors < FINAL_TOLERANCE)
     model = pruned(model.select(model.tracks.seen_in(2)), tracks, strictly=True)

@@ -14,6 +14,7 @@ from pointnet_desc.core.hardware import gains_by_bfloat16
 from pointnet_desc.core.metrics import average_precision, false_positives_at_recall
 from pointnet_desc.training import losses
 from pointnet_desc.training.config import FitSettings
+from pointnet_desc.training.muon import SinglePrecisionMuon
 
 _WARM_UP = 0.03
 
@@ -97,7 +98,8 @@ class DescriptorModule(lightning.LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
         if self.settings.optimizer == "muon":
-            return torch.optim.Muon(self.parameters(), rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+            muon = torch.optim.Muon if gains_by_bfloat16(self.device) else SinglePrecisionMuon
+            return muon(self.parameters(), rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw")
         return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay)
 
     def on_train_start(self) -> None:
