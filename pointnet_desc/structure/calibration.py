@@ -14,6 +14,7 @@ from pointnet_desc.structure.bundle import adjusted, cost
 from pointnet_desc.structure.records import Sparse
 
 _LEAST_GAIN = 0.03  # The share of the cost by which the frames must prefer a value.
+_REFUTED, _REFUTING_GAIN = 1.15, 0.15  # A user's focal length is wrong if one so different is so much better.
 _FOCAL_STEP = 1.25
 _AROUND = 30.0  # Degrees between viewing directions, from which on a shape hardly depends on an unfixed focal length.
 
@@ -63,13 +64,20 @@ def with_focals(model: Sparse, scale: float) -> Sparse:
     """With each focal length that was not given as the frames fix it. Where they cannot, the EXIF's has to do."""
     directions = model.poses[model.posed, 2, :3]
     around = (directions @ directions.T).min() < np.cos(np.radians(_AROUND))
+    main = np.bincount(model.lens_ids[model.posed]).argmax()
     for index in model.used_lenses:
-        if (lens := model.lenses[index]).source in ("camera", "focal"):
+        if (lens := model.lenses[index]).source == "camera":
             continue
-        free = adjusted(model, scale, 50, [index], any(lens.camera.distortion))
-        if _is_firm(free, index, scale):
+        free = adjusted(model, scale, 8, [index], any(lens.camera.distortion))
+        if lens.source != "focal" or cost(free, scale) < (1 - _LEAST_GAIN / 3) * cost(model, scale):
+            free = adjusted(free, scale, 100, [index], any(lens.camera.distortion))
+        if lens.source == "focal":
+            ratio = free.lenses[index].focal / lens.focal
+            if max(ratio, 1 / ratio) > _REFUTED and cost(free, scale) < (1 - _REFUTING_GAIN) * cost(model, scale):
+                raise NoAnswer(f"calibration: the frames fit about {ratio:.1f} times the focal length that was given")
+        elif _is_firm(free, index, scale):
             model = _with_lens(free, index, replace(free.lenses[index], source="data"))
-        elif lens.source == "data" and around:
+        elif lens.source == "data" and (around or index != main):
             model = _with_lens(free, index, replace(free.lenses[index], source="guess"))
         elif lens.source == "data":
             raise NoAnswer(

@@ -9,7 +9,6 @@ import numpy as np
 
 from pointnet_desc.core.chance import derive_seed
 from pointnet_desc.core.errors import NoAnswer
-from pointnet_desc.core.geometry import project
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Lens
 from pointnet_desc.core.rigid import orientation_errors
@@ -19,6 +18,7 @@ from pointnet_desc.structure.loops import TrackGraph
 from pointnet_desc.structure.mapper import TOLERANCE, map_tracks
 from pointnet_desc.structure.misfits import fitting_shares, pruned
 from pointnet_desc.structure.records import KeypointTracks, Pair, Sparse
+from pointnet_desc.structure.subpixel import refined
 from pointnet_desc.structure.turns import only_turns
 from pointnet_desc.structure.twins import twin
 
@@ -26,16 +26,20 @@ LEAST_FRAMES = 3
 CELLS = 144
 """Cells of a frame, each of which gives the mapper one track."""
 _ZOOMS = (4, 0.5, 2)
-_SCALE = 1.5
+ROUGH_SCALE = 1.5
+"""Pixels of error to expect before positions are refined."""
 _DECISIVE, _SAME_MODEL = 2.0, 8.0  # A ratio of costs; degrees.
 _AMPLE_FRAMES, _AMPLE_SHARE = 0.9, 0.75
 _LEAST_MOVING = 0.1
-_DRIFT = 20.0  # Pixels by which the ends of a long loop may miss each other.
-_LEAST_CLOSING = 10
+_ABOVE_OUTLINES = 0.35  # Any two views of a rounded object match weakly along its outline, and even close loops.
+_LONG_LENS = 3.0  # Frame diagonals.
+_CLEAN_SHARE = 0.8
 
 
 @dataclass(frozen=True)
 class _Attempt:
+    rough: Sparse
+    """Before the frames that do not fit were left out."""
     model: Sparse
     decisive: bool
     """Whether its twin fits far worse. If not, some stretch of it may be reversed, at little cost."""
@@ -43,6 +47,17 @@ class _Attempt:
     @cached_property
     def support(self) -> float:
         return float(np.sum(1 - (self.model.errors / TOLERANCE).clip(0, 1) ** 2))
+
+    def stands(self, others: Sequence[Self], tracks: KeypointTracks) -> bool:
+        """One that is not decisive must have been found twice, and must leave few of the `tracks` unexplained."""
+        if self.decisive or not len(self.model.posed):
+            return bool(len(self.model.posed))
+        clean = np.quantile(fitting_shares(self.rough, tracks)[self.rough.posed], 0.25) > _CLEAN_SHARE
+        return bool(clean) and any(map(self.repeats, others))
+
+    def explains(self, tracks: KeypointTracks, frames: float) -> bool:
+        posed = self.model.posed
+        return bool(len(posed) >= frames and fitting_shares(self.model, tracks)[posed].mean() > _AMPLE_SHARE)
 
     def repeats(self, other: Self) -> bool:
         both = np.intersect1d(self.model.posed, other.model.posed)
@@ -55,15 +70,16 @@ def _settled(rough: Sparse, few: KeypointTracks, tracks: KeypointTracks) -> _Att
     """The better of the mapper's model and its twin on a `few` tracks, with all the `tracks` that fit it."""
     if len((model := triangulated(rough, few, 2 * TOLERANCE)).posed) < LEAST_FRAMES:
         return None
-    both = (adjusted(start, _SCALE, focals=unknown_focals(model)) for start in (model, twin(model)))
-    better, worse = sorted(both, key=lambda one: cost(one, _SCALE))
-    model = pruned(triangulated(with_distortion(better, _SCALE), tracks, TOLERANCE), tracks)
-    decisive = cost(worse, _SCALE) > _DECISIVE * cost(better, _SCALE)
-    return _Attempt(model, decisive) if len(model.posed) >= LEAST_FRAMES else None
+    both = (adjusted(start, ROUGH_SCALE, focals=unknown_focals(model)) for start in (model, twin(model)))
+    better, worse = sorted(both, key=lambda one: cost(one, ROUGH_SCALE))
+    whole = triangulated(with_distortion(better, ROUGH_SCALE), tracks, TOLERANCE)
+    decisive = cost(worse, ROUGH_SCALE) > _DECISIVE * cost(better, ROUGH_SCALE)
+    return _Attempt(whole, pruned(whole, tracks), decisive)
 
 
-def _moving_pairs(graph: TrackGraph, pairs: list[Pair], lenses: Sequence[Lens], lens_ids: np.ndarray) -> list[Pair]:
-    """A sample of those that show depth."""
+def _moving_pairs(graph: TrackGraph, group: np.ndarray, lenses: Sequence[Lens], lens_ids: np.ndarray) -> list[Pair]:
+    """A sample of a group's pairs that show depth."""
+    pairs = [pair for pair in graph.trusted if pair[0] in group]
     sample = pairs[:: len(pairs) // 40 + 1]
     moving = [pair for pair in sample if not only_turns(graph, pair, [lenses[lens_ids[frame]] for frame in pair])]
     if len(moving) < _LEAST_MOVING * len(sample):
@@ -82,36 +98,57 @@ def _guessed(lens: Lens, attempt: int, best: Lens | None) -> Lens:
     )
 
 
-def grow_model(graph: TrackGraph, lenses: Sequence[Lens], lens_ids: np.ndarray, seed: int) -> Sparse:
-    """Of the largest group of frames."""
+def _sharpened(tracks: KeypointTracks, rough: Sparse, images: Sequence[np.ndarray]) -> KeypointTracks:
+    """Refined, where all their frames are posed. Even a wrong model predicts how windows warp, if it fits."""
+    outside = np.isin(tracks.point_ids, tracks.point_ids[~np.isin(tracks.view_ids, rough.posed)])
+    sharp = refined(triangulated(rough, tracks.select(~outside), 3 * TOLERANCE), images)
+    positions, rows = tracks.positions.copy(), np.searchsorted(tracks.keypoint_ids, sharp.keypoint_ids)
+    positions[rows], outside[rows] = sharp.positions, True
+    return replace(tracks, positions=positions).select(outside)
+
+
+def grow_model(
+    graph: TrackGraph, lenses: Sequence[Lens], lens_ids: np.ndarray, images: Sequence[np.ndarray], seed: int
+) -> Sparse:
+    """Of the largest group of frames. The graph is left with the pairs that the model came from."""
+    graph.grow(_ABOVE_OUTLINES * any(lens.focal > _LONG_LENS * np.hypot(*lens.camera.size) for lens in lenses))
     group = np.flatnonzero(graph.groups == np.bincount(graph.groups).argmax())
     if len(group) < LEAST_FRAMES:
         raise NoAnswer(f"matching: no {LEAST_FRAMES} of the {len(lens_ids)} frames overlap, or the camera did not move")
-    pairs = [pair for pair in graph.trusted if pair[0] in group]
-    starts, tracks = _moving_pairs(graph, pairs, lenses, lens_ids), graph.tracks(group)
+    starts, tracks = _moving_pairs(graph, group, lenses, lens_ids), graph.tracks(group)
     random = np.random.default_rng(derive_seed(seed))
-    attempts: list[_Attempt] = []
-    for index in progress(range(2 * len(_ZOOMS)), "mapping"):
-        if index == 1 and (not attempts or len(attempts[0].model.posed) < len(group)):
-            graph.widen()
-            pairs, tracks = [pair for pair in graph.trusted if pair[0] in group], graph.tracks(group)
-        best = attempts[0].model.lenses if attempts else [None] * len(lenses)
-        tried = [_guessed(lens, index, found) for lens, found in zip(lenses, best, strict=True)]
-        few, start = graph.thinned(tracks, CELLS + 25 * index), starts[random.integers(len(starts))] if index else None
-        rough = map_tracks(few, graph.keypoints, pairs, tried, lens_ids, derive_seed(seed, index), start)
-        if not rough or not (attempt := _settled(rough, few, tracks)):
+
+    def attempt(index: int, best: Sparse | None, start: Pair | None) -> _Attempt | None:
+        found = best.lenses if best else [None] * len(lenses)
+        tried = [_guessed(lens, index, own) for lens, own in zip(lenses, found, strict=True)]
+        few = graph.thinned(tracks, CELLS + 25 * index)
+        rough = map_tracks(few, graph.keypoints, graph.trusted, tried, lens_ids, derive_seed(seed, index), start)
+        return _settled(rough, few, tracks) if rough else None
+
+    first = attempt(0, None, None)
+    if first and first.decisive and first.explains(tracks, len(group)):
+        return first.model
+    if not first or len(first.rough.posed) < len(group):
+        graph.widen()
+    elif not first.decisive:
+        graph.grow(_ABOVE_OUTLINES)
+    tracks = graph.tracks(group)
+    if first and not first.decisive:
+        tracks = _sharpened(tracks, first.rough, images)
+    attempts = [again] if first and (again := _settled(first.rough, graph.thinned(tracks, CELLS), tracks)) else []
+    for index in progress(range(1, 2 * len(_ZOOMS)), "mapping again"):
+        best = attempts[0].model if attempts else None
+        if best and 2 * len(best.posed) < len(group):  # A weak link may lead to a larger part.
+            starts = [
+                pair for pair in graph.trusted if pair[0] in group and not np.isin(pair, best.posed).any()
+            ] or starts
+        if not (new := attempt(index, best, starts[random.integers(len(starts))] if index % 3 != 1 else None)):
             continue
-        first, *others = attempts = sorted([*attempts, attempt], key=lambda one: -one.support)
-        posed = first.model.posed
-        whole = (
-            len(posed) >= (_AMPLE_FRAMES if index else 1) * len(group)
-            and fitting_shares(first.model, tracks)[posed].mean() > _AMPLE_SHARE
-        )
-        if (first.decisive and whole) or (any(map(first.repeats, others)) and (whole or index >= len(_ZOOMS) - 1)):
-            return first.model
-        if 2 * len(posed) < len(group):  # A weak link may lead to a larger part.
-            starts = [pair for pair in pairs if pair[0] not in posed and pair[1] not in posed] or starts
-    if attempts and (attempts[0].decisive or any(map(attempts[0].repeats, attempts[1:]))):
+        top, *others = attempts = sorted([*attempts, new], key=lambda one: -one.support)
+        settled = index >= len(_ZOOMS) and any(map(top.repeats, others))
+        if top.stands(others, tracks) and (settled or top.explains(tracks, _AMPLE_FRAMES * len(group))):
+            return top.model
+    if attempts and attempts[0].stands(attempts[1:], tracks):
         return attempts[0].model
     unknown = any(lens.source == "data" for lens in lenses)
     raise NoAnswer(
@@ -119,25 +156,3 @@ def grow_model(graph: TrackGraph, lenses: Sequence[Lens], lens_ids: np.ndarray, 
         " the camera may move too little, the scene may repeat itself, or "
         + ("the frames may not fix the focal length: give --focal" if unknown else "the focal length may be wrong")
     )
-
-
-def close_loops(graph: TrackGraph, model: Sparse) -> Sparse:
-    """Trust the doubted pairs that the poses bear out, and spread the drift that they show."""
-    point_ids = np.full(len(graph.keypoints.positions), -1)
-    point_ids[model.tracks.keypoint_ids] = model.tracks.point_ids
-    misses = {}
-    for pair in graph.doubted:
-        edges, errors = graph.edges[pair], []
-        for known, seen, frame in ((edges[:, 0], edges[:, 1], pair[1]), (edges[:, 1], edges[:, 0], pair[0])):
-            ids = point_ids[known]
-            pixels = project(model.views[frame], model.points[ids[ids >= 0]])
-            errors.append(np.linalg.norm(pixels - graph.keypoints.positions[seen[ids >= 0]], axis=1))
-        if np.isin(pair, model.posed).all() and sum(map(len, errors)) >= _LEAST_CLOSING:
-            misses[pair] = float(np.median(np.concatenate(errors)))
-    graph.trust(pair for pair, miss in misses.items() if miss < TOLERANCE)
-    drifted = [pair for pair, miss in misses.items() if TOLERANCE <= miss < _DRIFT and graph.is_news(pair)]
-    if not drifted:
-        return model
-    graph.trust(drifted)
-    model = triangulated(model, graph.thinned(graph.tracks(model.posed), CELLS), 1.5 * _DRIFT)
-    return adjusted(adjusted(model, _DRIFT / 2, 10), _SCALE, focals=unknown_focals(model))

@@ -24,22 +24,26 @@ class TrackGraph:
 
     def __init__(self, keypoints: Keypoints, matched: Mapping[Pair, Matches]) -> None:
         self.keypoints = keypoints
-        strongest = sorted(matched, key=lambda pair: -matched[pair].scores.sum())
+        self._strengths = {pair: float(matches.scores.sum()) for pair, matches in matched.items()}
+        strongest = sorted(matched, key=lambda pair: -self._strengths[pair])
         self.edges = {
             pair: matched[pair].indices[np.argsort(-matched[pair].scores, kind="stable")] + keypoints.starts[[*pair]]
             for pair in strongest
             if len(matched[pair])
         }
         """(M, 2) keypoint IDs of each pair that has matches. Both are ordered strongest first."""
-        self.trusted: list[Pair] = []
-        self.links: list[Pair] = []
-        """The trusted pairs that no loop confirms."""
-        self.groups = np.arange(len(keypoints.starts) - 1)
-        """For each frame, a label that it shares with all those that trusted pairs lead to."""
-        self._linker = Linker(keypoints.frame_ids)
         self._sureness = np.zeros(len(keypoints.positions), np.float32)
         for pair, matches in matched.items():
             np.maximum.at(self._sureness, matches.indices + keypoints.starts[[*pair]], matches.scores[:, None])
+        self._forget()
+
+    def _forget(self) -> None:
+        self.trusted: list[Pair] = []
+        self.links: list[Pair] = []
+        """The trusted pairs that no loop confirms."""
+        self.groups = np.arange(len(self.keypoints.starts) - 1)
+        """For each frame, a label that it shares with all those that trusted pairs lead to."""
+        self._linker = Linker(self.keypoints.frame_ids)
 
     @property
     def doubted(self) -> list[Pair]:
@@ -62,16 +66,20 @@ class TrackGraph:
         """Whether the tracks have next to nothing to say of a pair, for it or against it."""
         return sum(self._linker.compare(self.edges[pair])) < _CLOSING_SHARE * len(self.edges[pair])
 
-    def grow(self) -> None:
-        """Strongest first, trust each pair that is the first between its frames' groups, or that the tracks confirm.
+    def grow(self, least: float = 0) -> None:
+        """Start afresh, and trust each pair that is the first between its frames' groups, or that the tracks confirm.
 
-        Those that are left may be false, or may close a loop too long for any track: only poses can tell.
+        The latter must have a share `least` of the strength of its frames' best pairs. Those that are left may be
+        false, or may close a loop too long for any track: only poses can tell.
         """
+        self._forget()
+        best = {frame: self._strengths[pair] for pair in reversed(self.edges) for frame in pair}
         for _ in range(_ROUNDS):
             self.trust(
-                pair
-                for pair in self.doubted
-                if self.groups[pair[0]] != self.groups[pair[1]] or self._closes_loops(pair)
+                (a, b)
+                for a, b in self.doubted
+                if self.groups[a] != self.groups[b]
+                or (self._strengths[a, b] >= least * min(best[a], best[b]) and self._closes_loops((a, b)))
             )
 
     def _ends(self, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:

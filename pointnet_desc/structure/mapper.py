@@ -67,7 +67,9 @@ def map_tracks(
     options.triangulation.mergedict(
         {"create_max_angle_error": angle, "continue_max_angle_error": angle, "re_max_angle_error": 2.5 * angle}
     )
-    manager = pycolmap.ReconstructionManager()
+    positions = keypoints.positions.copy()
+    positions[tracks.keypoint_ids] = tracks.positions
+    keypoints, manager = replace(keypoints, positions=positions), pycolmap.ReconstructionManager()
     with quiet(), pycolmap.Database.open(":memory:") as database:
         names = [str(frame) for frame in range(len(lens_ids))]
         fill_database(database, names, lenses, lens_ids, keypoints, shared_keypoints(tracks, keypoints, pairs))

@@ -9,7 +9,8 @@ from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.records import Lens, Matches
 from pointnet_desc.structure.bundle import adjusted, triangulated
 from pointnet_desc.structure.calibration import with_distortion, with_focals
-from pointnet_desc.structure.growth import CELLS, LEAST_FRAMES, close_loops, grow_model
+from pointnet_desc.structure.closure import close_loops
+from pointnet_desc.structure.growth import CELLS, LEAST_FRAMES, grow_model
 from pointnet_desc.structure.loops import TrackGraph
 from pointnet_desc.structure.mapper import TOLERANCE
 from pointnet_desc.structure.misfits import pruned
@@ -36,8 +37,7 @@ def solve(
     seed: int,
 ) -> Solution:
     graph = TrackGraph(keypoints, matched)
-    graph.grow()
-    rough = close_loops(graph, grow_model(graph, lenses, lens_ids, seed))
+    rough = close_loops(graph, grow_model(graph, lenses, lens_ids, images, seed))
     tracks = refined(triangulated(rough, graph.tracks(rough.posed), TOLERANCE), images)
     few = triangulated(rough, graph.thinned(tracks, 3 * CELLS), TOLERANCE)
     few = with_focals(without_twin(with_distortion(few, SCALE), SCALE), SCALE)
