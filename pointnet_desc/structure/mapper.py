@@ -59,9 +59,10 @@ def map_tracks(
         ba_global_function_tolerance=1e-4,
     )
     if start:
-        options.init_num_trials = 1
+        options.init_num_trials, options.mapper.init_min_tri_angle = 1, 6
         options.init_image_id1, options.init_image_id2 = start[0] + 1, start[1] + 1
     options.mapper.mergedict({"init_min_num_inliers": 40, "abs_pose_min_num_inliers": 15, "abs_pose_max_error": 8})
+    options.mapper.init_max_forward_motion = 1  # A drive has no other kind.
     # Its limits are angles, which through a long lens would be hundreds of pixels.
     angle = min(2.0, float(np.degrees(2 * TOLERANCE / max(lens.focal for lens in lenses))))
     options.triangulation.mergedict(
