@@ -17,11 +17,11 @@ from pointnet_desc.io.folders import list_images, read_posed
 
 
 def thermal_against_visible(path: Path) -> None:
-    """A FLIR AX8 stores a visible-light photograph, in a black surround, beside its byte-swapped raw plane."""
+    """A FLIR AX8 stores a visible-light photograph, in a black surround, beside its raw plane."""
     with Image.open(path) as image:
         record = b"".join(data[8:] for _, data in image.applist if data.startswith(b"FLIR"))
-    raw, photo = (Image.open(io.BytesIO(record[record.index(start) :])) for start in (b"\x89PNG", b"\xff\xd8\xff"))
-    thermal, visible = np.array(raw, np.uint16).byteswap(), np.array(photo.convert("L"))
+    photo = Image.open(io.BytesIO(record[record.index(b"\xff\xd8\xff") :]))
+    thermal, visible = pnd.read_image(path), np.array(photo.convert("L"))
     left, top, width, height = cv2.boundingRect((visible > 30).astype(np.uint8))
     visible = visible[top : top + height, left : left + width]
     for size in ((80, 60), (160, 120), (320, 240)):

@@ -142,8 +142,23 @@ def _run(command: str, options: dict[str, Any]) -> None:
         print("\n".join(SUMMARIES[command](result, options)))
 
 
+class _Once(logging.Filter):
+    """Lets through the first record of each kind, of those that name one: a folder's frames are mostly alike."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if (kind := getattr(record, "once", None)) in self.seen:
+            return False
+        self.seen |= {kind} if kind else set()
+        return True
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger(pnd.__name__), logging.StreamHandler()
+    handler.addFilter(_Once())
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:

@@ -59,7 +59,8 @@ def _located(result: Any, _: Options) -> Iterator[str]:
 
 
 def _match(result: Any, _: Options) -> Iterator[str]:
-    yield f"{len(result.points0)} of {result.candidates} matches verified; {result.geometry} matrix:"
+    negative = ", with one image a negative of the other" * result.inverted
+    yield f"{len(result.points0)} of {result.candidates} matches verified{negative}; {result.geometry} matrix:"
     yield from (" ".join(f"{value:15.8g}" for value in row) for row in result.matrix)
 
 

@@ -229,3 +229,15 @@ def test_large_images_are_worked_on_at_a_smaller_size(yard, tmp_path, monkeypatc
     (found,) = pnd.locate(images[3], build(tmp_path, "large", PosedImages(views, images))).objects
     assert found.evidence.focal == 4 * 264 and found.query_points.max() > 900
     assert_at(found, views[3])
+
+
+@pytest.mark.parametrize("kind", ["black-hot", "stripes"])
+def test_a_negative_and_a_striped_frame_are_located(book, yard, kind):
+    image = yard.images[3].astype(np.float32)
+    stripes = np.random.default_rng(0).normal(0, 2 * image.std(), image.shape[1])
+    assert_at(pnd.locate(-image if kind == "black-hot" else image + stripes, book).objects[0], yard.views[3])
+
+
+def test_a_folder_of_temperature_tables_is_taken_as_frames(book, yard, tmp_path):
+    np.savetxt(tmp_path / "a.csv", yard.images[3] / 100 - 60, "%.2f", ";")
+    assert_at(pnd.locate(tmp_path, book)[0].objects[0], yard.views[3])

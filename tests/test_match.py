@@ -82,3 +82,51 @@ def test_no_answer_is_exit_1_with_a_reason(cli, frame, tmp_path, other):
     code, out, err = cli("match", save_png(tmp_path / "a.png", frame), save_png(tmp_path / "b.png", other), "--json")
     result = json.loads(out)
     assert (code, result["points0"], result["matrix"]) == (1, [], None) and result["reason"] in err
+
+
+@pytest.mark.parametrize("strength", [0.5, 1, 2])
+@pytest.mark.parametrize("shape", [(1, 256), (256, 1)], ids=["columns", "rows"])
+def test_shared_stripes_do_not_hide_a_shift(thermal, frame, strength, shape):
+    stripes = np.random.default_rng(1).normal(0, strength * frame.std(), shape)
+    first, second = noisy(frame[:256, 25:281] + stripes, 0), noisy(frame[:256, :256] + stripes, 1)
+    assert corner_error(pnd.match(first, second, thermal), shift(25)) < 0.5
+    assert pnd.match(first, make_frame(8) + stripes, thermal).reason
+
+
+def with_hot_object(image):
+    return cv2.circle(image.copy(), (80, 150), 28, 30_000, -1)
+
+
+@pytest.mark.parametrize("change", [lambda image: 0.4 * image + 900, with_hot_object, lambda image: 16_383 - image])
+def test_gain_a_hot_object_and_black_hot_leave_the_transform(thermal, frame, change):
+    first, second = noisy(frame[:256, 25:281], 0), change(noisy(frame[:256, :256], 1))
+    result = pnd.match(first, second, thermal)
+    assert corner_error(result, shift(25)) < 0.5
+    assert result.inverted == (np.corrcoef(second[:, 150:].flat, frame[:256, 150:256].flat)[0, 1] < 0)
+
+
+def test_dead_pixels_and_a_cold_sky_cost_few_inliers(thermal):
+    wall, random = make_frame(9, 400), np.random.default_rng(0)
+
+    def inliers(sky, dead):
+        scene = np.where(np.arange(400)[:, None] < 80, sky, wall)
+        pair = [noisy(scene[:, start : start + 375], start) for start in (25, 0)]
+        for image in pair:
+            image.flat[random.choice(image.size, dead)] = np.resize([0, 65535, np.nan], dead)
+        return np.sum(pnd.match(*pair, thermal).points0[:, 1] > 130)
+
+    clean = inliers(8000, 0)
+    assert inliers(8000, 12) > 0.9 * clean and inliers(3000, 12) > 0.9 * clean
+
+
+@pytest.mark.parametrize("offset", [7, 25, 57])
+@pytest.mark.parametrize("pitch", [32, 50])
+def test_a_periodic_grid_of_panels_has_no_answer(thermal, pitch, offset):
+    grid = np.tile(np.pad(make_frame(4, pitch - 6), 3, constant_values=7800), (12, 12))
+    assert pnd.match(noisy(grid[:256, offset : offset + 256], 0), noisy(grid[:256, :256], 1), thermal).reason
+
+
+def test_a_frame_of_one_blob_has_no_answer(thermal):
+    blob = cv2.GaussianBlur(cv2.circle(np.zeros((128, 128), np.float32), (60, 60), 4, 100, -1), (0, 0), 2)
+    result = pnd.match(blob, np.roll(blob, 9, 1), thermal)
+    assert result.reason and result.points0.shape == (0, 2)

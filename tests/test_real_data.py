@@ -75,3 +75,29 @@ def test_the_three_commands(cli, data, tmp_path):
     assert len(points) > 300 and np.mean(np.linalg.norm(points - np.median(points, 0), axis=1) < 0.25) > 0.95
     metrics = pnd.evaluate(data / "thermal" / "train" / "street", tmp_path, model, baselines=["sift"])["models"]
     assert metrics["model"]["patches"]["average_precision"] > metrics["sift"]["patches"]["average_precision"]
+
+
+RAW_PLANES = {
+    "dji-m30t.JPG": (512, 640), "dji-m4t.JPG": (512, 640), "dji-xt2.jpg": (512, 640), "workswell.jpg": (512, 640),
+    "flir-01.jpg": (120, 120), "flir-03.jpg": (120, 120), "flir-05.jpg": (180, 180), "flir-11.jpg": (240, 320),
+    "flir-14.jpg": (240, 320), "flir-17.jpg": (240, 320), "flir-ax8.jpg": (60, 80),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", RAW_PLANES)
+def test_a_cameras_radiometric_jpeg_gives_its_raw_plane(data, name):
+    plane = pnd.read_image(data / "files" / "thermal" / name)
+    assert (plane.dtype, plane.shape) == (np.uint16, RAW_PLANES[name])
+    assert np.abs(np.diff(plane.astype(int))).mean() < 0.3 * plane.std()  # In the wrong byte order it would be noise.
+
+
+def test_real_tables_and_false_colour(data):
+    folder = data / "files" / "thermal"
+    np.testing.assert_array_equal(*(pnd.read_image(folder / f"workswell.{kind}") for kind in ("jpg", "tiff")))
+    table = pnd.read_image(folder / "optris.csv")
+    assert table.shape == (288, 382) and (table[0, 0], table[-1, -1]) == pytest.approx((28.8, 26.7))
+    # This camera appends the levels that it drew to its picture.
+    levels = np.frombuffer((folder / "palette-overlay.bmp").read_bytes(), np.uint8, 320 * 240, 54 + 3 * 320 * 240)
+    found = pnd.read_image(folder / "palette-overlay.bmp")
+    assert found.dtype == np.uint8 and np.median(np.abs(found.ravel().astype(int) - levels)) < 25
+    assert np.corrcoef(found[110:280, :200].flat, levels.reshape(320, 240)[110:280, :200].flat)[0, 1] > 0.95

@@ -19,10 +19,11 @@ from pointnet_desc.core.rigid import orientation_errors
 from pointnet_desc.evaluation.clouds import aligned, score_cloud
 from pointnet_desc.io.colmap import read_views
 from pointnet_desc.io.meshes import import_open3d
+from pointnet_desc.io.workspace import Workspace
 from pointnet_desc.structure.colmap import pycolmap
 from pointnet_desc.synthetic.panels import render_panels
 from pointnet_desc.synthetic.surveys import generate_facade
-from pointnet_desc.synthetic.yard import yard_panels
+from pointnet_desc.synthetic.yard import generate_yard, yard_panels
 from pointnet_desc.tasks import densify, frame_matches, reconstruct
 
 FOCAL = 264
@@ -44,7 +45,8 @@ def project(tmp_path_factory, yard):
     folder = save_all(tmp_path_factory.mktemp("project") / "frames", yard.images)
     save_png(folder / "shutter <i>.png", np.full((192, 240), 8000))
     save_png(folder / "stranger.png", make_frame(5, 160))
-    (folder / "._d.png").write_bytes(b"junk")
+    for junk, data in {"._d.png": b"junk", "Thumbs.db": b"junk", "empty.png": b""}.items():
+        (folder / junk).write_bytes(data)
     out = folder.parent / "out"
     return pnd.reconstruct(folder, out, focal=FOCAL, mesh=True), out
 
@@ -195,11 +197,11 @@ def test_an_interrupted_run_resumes(monkeypatch, yard, tmp_path):
     folder = save_all(tmp_path / "frames", yard.images[:4])
     run = {"images": folder, "out": folder / "model", "focal": FOCAL, "dense": True}
 
-    def stop(*_):
+    def stop(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(exports, "write_for_hloc", stop)
+        patch.setattr(Workspace, "remove", stop)
         pnd.reconstruct(**run)
     first = poses(read_views(folder / "model" / "sparse"))
     for module, name in (
@@ -216,3 +218,31 @@ def test_an_interrupted_run_resumes(monkeypatch, yard, tmp_path):
     result = pnd.reconstruct(**run)
     assert result.summary["frames"] == 4 and Path(folder, "model", "dense.ply").exists()
     np.testing.assert_allclose(poses(result.views), first, atol=1e-9)
+
+
+def test_frames_of_three_sizes_get_a_camera_each(tmp_path):
+    scene, sizes = generate_yard(7, 8, (512, 640), noise=0.03), {3: (160, 128), 5: (80, 64)}
+    images = [
+        cv2.resize(image, sizes.get(index, (640, 512)), interpolation=cv2.INTER_AREA)
+        for index, image in enumerate(scene.images[:7])
+    ]
+    result = pnd.reconstruct(save_all(tmp_path / "frames", images), tmp_path / "out", focal=704)
+    focals = {tuple(camera["size"]): camera["focal"] for camera in result.summary["cameras"]}
+    assert focals == pytest.approx({(640, 512): 704, (160, 128): 176, (80, 64): 88}, rel=0.1)
+
+
+def test_a_focal_length_that_the_frames_refute(cli, posed, tmp_path):
+    code, _, err = cli("reconstruct", posed, "--out", tmp_path, "--focal", 1.6 * FOCAL)
+    assert code == 1 and "0.6 times the focal length" in err
+
+
+def test_a_failed_write_leaves_the_earlier_model(monkeypatch, project, yard, tmp_path):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    out = shutil.copytree(project[1], tmp_path / "out")
+    monkeypatch.setattr(exports, "write_hloc", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        pnd.reconstruct(save_all(tmp_path / "frames", yard.images[1:4]), out, focal=FOCAL, overwrite=True)
+    files = [path.relative_to(project[1]) for path in project[1].rglob("*") if path.is_file()]
+    assert all((out / name).read_bytes() == (project[1] / name).read_bytes() for name in files)

@@ -218,3 +218,9 @@ def test_muon_in_single_precision_steps_as_pytorchs_does(shape):
             optimizer.step()
         moves.append(weights.detach() - start)
     assert (moves[0] - moves[1]).norm() < 0.03 * moves[0].norm()
+
+
+def test_damaged_scores_stop_a_resumed_run_in_one_line(refused, frames, tmp_path):
+    pnd.train(frames, tmp_path, config="cae", steps=2)
+    (tmp_path / "scores.json").write_text("[]")
+    assert "scores.json" in refused("train", frames, "--out", tmp_path, "--resume")

@@ -12,8 +12,9 @@ from pointnet_desc.io.codebooks import decode_fields, encode_fields
 from pointnet_desc.io.colmap import CameraLike
 from pointnet_desc.io.files import claim_outputs
 from pointnet_desc.io.folders import is_posed, read_posed
-from pointnet_desc.io.images import IMAGE_SUFFIXES
+from pointnet_desc.io.images import IMAGE_SUFFIXES, is_table
 from pointnet_desc.io.meshes import is_mesh, read_mesh, read_textured
+from pointnet_desc.io.sequences import is_sequence
 from pointnet_desc.io.tensors import Stored, StoredRows, read_stored, write_stored
 from pointnet_desc.models import ModelLike, load, load_for, rebuild
 from pointnet_desc.models.base import ImageModel
@@ -30,9 +31,11 @@ _PIXELS = (64, 2048)
 
 def _kind(data: Path, model: ModelLike | None) -> str:
     """A mesh can be taken by its texture or by its shape, and the model says which."""
-    if not (data.is_file() or is_mesh(data) or (data.suffix.lower() in CLOUD_SUFFIXES and not data.is_dir())):
+    if is_sequence(data) or not (
+        data.is_file() or is_mesh(data) or (data.suffix.lower() in CLOUD_SUFFIXES and not data.is_dir())
+    ):
         return "images"
-    if data.suffix.lower() in IMAGE_SUFFIXES:
+    if data.suffix.lower() in IMAGE_SUFFIXES or is_table(data):
         raise InputError(f"{data}: one image gives no 3D points: give a folder of posed images, a mesh or a cloud")
     if model is None or not (is_mesh(data) or data.suffix.lower() == ".ply"):
         return "mesh" if is_mesh(data) else "cloud"

@@ -1,5 +1,6 @@
 """A reconstruction's files: COLMAP's, the splatting trainers' and hloc's."""
 
+import errno
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,9 @@ from pointnet_desc.core.geometry import transform, undistort
 from pointnet_desc.core.lazy import OnDemand
 from pointnet_desc.core.records import Camera, Features, Lens, Matches, Survey
 from pointnet_desc.core.threads import in_threads
-from pointnet_desc.io.files import read_bytes, replacing, write_bytes
+from pointnet_desc.io.files import write_bytes
 from pointnet_desc.io.hloc import write_hloc
-from pointnet_desc.io.images import encode_picture, read_colours
+from pointnet_desc.io.images import encode_picture, frame_bytes, read_colours
 from pointnet_desc.structure.colmap import fill_database, pycolmap, quiet, to_reconstruction
 from pointnet_desc.structure.records import Keypoints, Pair, Sparse
 
@@ -59,20 +60,26 @@ def _write_model(
     with quiet():
         reconstruction.write_binary(folder)
         reconstruction.write_text(folder)
+        # Its writers do not notice a full disk.
+        if not all((folder / f"{name}.txt").read_bytes().endswith(b"\n") for name in ("cameras", "images", "points3D")):
+            raise OSError(errno.ENOSPC, "the model was cut short")
+        pycolmap.Reconstruction().read_binary(folder)
+
+
+def copy_frames(folder: Path, survey: Survey) -> None:
+    for path, name in zip(survey.paths, survey.names, strict=True):
+        if (folder / name).resolve() != path.resolve():
+            write_bytes(folder / name, frame_bytes(path))
 
 
 def write_project(
     out: Path, survey: Survey, model: Sparse, keypoints: Keypoints, matched: Mapping[Pair, Matches], greys: np.ndarray
 ) -> None:
-    """`images/`, `database.db` and `sparse/`."""
-    for path, name in zip(survey.paths, survey.names, strict=True):
-        if (copy := out / "images" / name).resolve() != path.resolve():
-            write_bytes(copy, read_bytes(path))
-    with replacing(out / "database.db") as path, quiet(), pycolmap.Database.open(path) as database:
+    """`sparse/` and `database.db`."""
+    _write_model(out / "sparse", model, survey.names, keypoints, greys)
+    with quiet(), pycolmap.Database.open(out / "database.db") as database:
         indices = {pair: matches.indices for pair, matches in matched.items()}
         fill_database(database, survey.names, model.lenses, model.lens_ids, keypoints, indices)
-    with replacing(out / "sparse") as folder:
-        _write_model(folder, model, survey.names, keypoints, greys)
 
 
 def _pinhole(camera: Camera) -> Camera:
@@ -86,33 +93,29 @@ def write_undistorted(out: Path, survey: Survey, model: Sparse, greys: np.ndarra
     """`images/` in 8-bit RGB, and `sparse/0` with pinhole cameras."""
     pinholes, positions = [_pinhole(lens.camera) for lens in model.lenses], model.tracks.positions.copy()
     names = [name if name.endswith(".png") else f"{name}.png" for name in survey.names]
-    with replacing(out) as folder:
 
-        def write(frame: int) -> None:
-            camera, pinhole, rows = (
-                model.views[frame].camera,
-                pinholes[model.lens_ids[frame]],
-                model.tracks.in_view(frame),
-            )
-            image = as_bytes(read_colours(survey.paths[frame]), span)
-            image = cv2.undistort(image, camera.matrix, np.array(camera.distortion), None, pinhole.matrix)
-            write_bytes(
-                folder / "images" / names[frame],
-                encode_picture(image if image.ndim == 3 else np.dstack([image] * 3), ".png"),
-            )
-            positions[rows] = transform(
-                pinhole.matrix @ np.linalg.inv(camera.matrix), undistort(camera, positions[rows])
-            )
+    def write(frame: int) -> None:
+        camera, pinhole, rows = (
+            model.views[frame].camera,
+            pinholes[model.lens_ids[frame]],
+            model.tracks.in_view(frame),
+        )
+        image = as_bytes(read_colours(survey.paths[frame]), span)
+        image = cv2.undistort(image, camera.matrix, np.array(camera.distortion), None, pinhole.matrix)
+        write_bytes(
+            out / "images" / names[frame],
+            encode_picture(image if image.ndim == 3 else np.dstack([image] * 3), ".png"),
+        )
+        positions[rows] = transform(pinhole.matrix @ np.linalg.inv(camera.matrix), undistort(camera, positions[rows]))
 
-        in_threads(write, model.posed.tolist(), "undistorting")
-        lenses, tracks = [Lens(camera, "camera") for camera in pinholes], replace(model.tracks, positions=positions)
-        _write_model(folder / "sparse" / "0", replace(model, lenses=lenses, tracks=tracks), names, None, greys)
+    in_threads(write, model.posed.tolist(), "undistorting")
+    lenses, tracks = [Lens(camera, "camera") for camera in pinholes], replace(model.tracks, positions=positions)
+    _write_model(out / "sparse" / "0", replace(model, lenses=lenses, tracks=tracks), names, None, greys)
 
 
 def write_for_hloc(
     out: Path, survey: Survey, features: Sequence[Features], keypoints: Keypoints, matched: Mapping[Pair, Matches]
 ) -> None:
     placed = OnDemand(range(len(features)), lambda frame: replace(features[frame], points=keypoints.of(frame)))
-    with replacing(out) as folder:
-        folder.mkdir()
-        write_hloc(folder, survey.names, survey.sizes.tolist(), placed, matched)
+    out.mkdir()
+    write_hloc(out, survey.names, survey.sizes.tolist(), placed, matched)

@@ -17,8 +17,9 @@ from pointnet_desc.io.clouds import CLOUD_SUFFIXES, list_clouds, read_cloud
 from pointnet_desc.io.colmap import CameraLike, camera_for, given_cameras
 from pointnet_desc.io.files import claim_outputs, write_bytes
 from pointnet_desc.io.folders import list_images, mask_files
-from pointnet_desc.io.images import PICTURE_SUFFIXES, encode_picture, read_image
+from pointnet_desc.io.images import PICTURE_SUFFIXES, encode_picture, is_table, palette_doubt, read_image
 from pointnet_desc.io.kinds import kind_of
+from pointnet_desc.io.sequences import is_frame, is_sequence
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.clouds import CloudModel
 from pointnet_desc.pipeline.library import Library
@@ -31,21 +32,27 @@ Query = str | Path | np.ndarray
 _PICTURE = "-located.png"
 
 
+def _is_many(query: Query) -> bool:
+    return isinstance(query, str | Path) and (Path(query).is_dir() or is_sequence(Path(query)))
+
+
 def _expanded(queries: Sequence[Query]) -> Iterator[Path | np.ndarray]:
     for query in queries:
         if not isinstance(query, str | Path):
             yield np.asarray(query)
-        elif Path(query).is_dir():
+        elif _is_many(query):
             found = list_clouds(Path(query)) if kind_of(Path(query)) == "clouds" else list_images(Path(query))
             yield from (path for path in found if not path.name.endswith(_PICTURE))
-        elif Path(query).exists():
+        elif Path(query).exists() or is_frame(Path(query)):
             yield Path(query)
         else:
             raise InputError(f"{query}: no such file")
 
 
 def _is_cloud(query: Path | np.ndarray) -> bool:
-    return query.suffix.lower() in CLOUD_SUFFIXES if isinstance(query, Path) else query.shape[1:] == (3,)
+    if isinstance(query, Path):
+        return query.suffix.lower() in CLOUD_SUFFIXES and not is_table(query)
+    return query.shape[1:] == (3,)
 
 
 def _pictures(out: Path, queries: list[Path | np.ndarray]) -> list[Path]:
@@ -73,6 +80,8 @@ class _Job:
         except InputError as error:
             raise InputError(f"{query}: {error}" if isinstance(query, Path) else str(error)) from None
         result = locate_in_frame(self.library, frame, mask, camera, self.seed)
+        if result.reason and isinstance(query, Path):
+            result = replace(result, reason=result.reason + palette_doubt([query]))
         return result, draw_in_frame(frame, result, self.library) if draw else None
 
     def _in_cloud(self, query: Path | np.ndarray, draw: bool) -> tuple[Located, np.ndarray | None]:
@@ -133,4 +142,4 @@ def locate(queries: Any, codebook: Codebooks, **options: Any) -> Any:
     """
     is_one = isinstance(queries, Query)
     results = list(locate_each([queries] if is_one else list(queries), codebook, **options))
-    return results[0] if is_one and not (isinstance(queries, str | Path) and Path(queries).is_dir()) else results
+    return results[0] if is_one and not _is_many(queries) else results

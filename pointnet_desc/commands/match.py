@@ -1,5 +1,6 @@
 """`match`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.io.files import claim_outputs, write_bytes
 from pointnet_desc.io.folders import mask_files
-from pointnet_desc.io.images import PICTURE_SUFFIXES, encode_picture, read_image
+from pointnet_desc.io.images import PICTURE_SUFFIXES, encode_picture, palette_doubt, read_image
 from pointnet_desc.models import ModelLike, load_for
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.report.pictures import draw_matches
@@ -42,6 +43,9 @@ def match(
         allowed = (files[0], files[1])
 
     result = match_images(load_for(ImageModel, model, device), (first, second), allowed, seed)
+    if result.reason:
+        named = (Path(image) for image in (a, b) if isinstance(image, str | Path))
+        result = replace(result, reason=result.reason + palette_doubt(named))
     if picture:
         drawn = draw_matches(first, second, result.points0, result.points1)
         write_bytes(picture, encode_picture(drawn, picture.suffix))

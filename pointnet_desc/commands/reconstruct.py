@@ -1,8 +1,10 @@
 """`reconstruct`."""
 
 import logging
+import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,12 @@ from pointnet_desc.commands import exports
 from pointnet_desc.core.errors import InputError, NoAnswer
 from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.lazy import OnDemand
-from pointnet_desc.core.records import PosedImages, View
+from pointnet_desc.core.records import PosedImages, Survey, View
 from pointnet_desc.io.cloud_records import encode_ply
 from pointnet_desc.io.colmap import CameraLike
-from pointnet_desc.io.files import claim_outputs, write_bytes, write_json, write_text
+from pointnet_desc.io.files import claim_outputs, replacing, write_bytes, write_json, write_text
 from pointnet_desc.io.folders import image_root
-from pointnet_desc.io.images import read_colours
+from pointnet_desc.io.images import palette_doubt, read_colours
 from pointnet_desc.io.meshes import import_open3d
 from pointnet_desc.io.survey import read_survey
 from pointnet_desc.io.workspace import Workspace
@@ -32,6 +34,7 @@ from pointnet_desc.tasks.reconstruct import Recovered, recover
 _FILES = ("database.db", "dense.ply", "mesh.ply", "summary.json", "report.html")
 _FOLDERS = ("sparse", "undistorted", "hloc")
 _WORKSPACE, _WRITING = ".unfinished", "writing"
+_FULL = 2**24  # Free bytes.
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,45 @@ def _write_ply(path: Path, cloud: Dense, span: tuple[float, float], faces: np.nd
     write_bytes(path, encode_ply(cloud.points, columns, faces))
 
 
+def _write(out: Path, title: str, found: Recovered, cloud: Dense | None, mesh: bool) -> dict[str, Any]:
+    """All but the frames' copies. Returns the summary."""
+    survey, surface = found.frames.survey, mesh_of(cloud) if cloud and mesh else None
+    sparse, keypoints = found.in_own_pixels, found.own_keypoints
+    span = exports.value_range(OnDemand(survey.paths, read_colours), sparse.posed)
+    greys = exports.as_bytes(values := exports.point_values(sparse, survey.images), span)
+    trusted = {pair: found.matched[pair] for pair in found.solution.pairs}
+    exports.write_project(out, survey, sparse, keypoints, trusted, greys)
+    exports.write_undistorted(out / "undistorted", survey, sparse, greys, span)
+    exports.write_for_hloc(out / "hloc", survey, found.features, keypoints, trusted)
+    if cloud:
+        _write_ply(out / "dense.ply", cloud, span)
+    if surface:
+        _write_ply(out / "mesh.ply", surface[0], span, surface[1])
+    write_json(out / "summary.json", summary := _summary(found, cloud, span))
+    shown = (cloud.points, cloud.values) if cloud else (sparse.points, values)
+    write_text(out / "report.html", render_reconstruction(title, summary, survey, sparse, *shown))
+    return summary
+
+
+def _publish(staged: Path, out: Path, survey: Survey) -> None:
+    """Earlier results give way only now that all the new ones are whole. The report comes last."""
+    write_text(out / _WORKSPACE / _WRITING, "")
+    exports.copy_frames(out / "images", survey)
+    for name in (*_FOLDERS, *_FILES):
+        if (staged / name).exists():
+            with replacing(out / name) as place:
+                (staged / name).rename(place)
+        else:  # An earlier run's would not fit the new model.
+            (out / name).unlink(missing_ok=True)
+
+
+def _recovered(survey: Survey, model: ImageModel, seed: int, workspace: Workspace) -> Recovered:
+    try:
+        return recover(survey, model, seed, workspace)
+    except NoAnswer as reason:
+        raise NoAnswer(f"{reason}{palette_doubt(survey.paths[:3])}") from None
+
+
 @serial_numpy()
 def reconstruct(
     images: str | Path,
@@ -119,31 +161,21 @@ def reconstruct(
     _claim(out, image_root(images), survey.paths, survey.names, overwrite)
     workspace = Workspace(out / _WORKSPACE).depending_on(__version__, survey.fingerprint, encoder.model_id)
 
-    found = recover(survey, encoder, seed, workspace)
+    found = _recovered(survey, encoder, seed, workspace)
     cloud = densify(found.model, found.frames, found.workspace) if dense or mesh else None
     if cloud and not len(cloud.points):
         raise NoAnswer("dense matching: no depth is confirmed by another frame; the camera must also move sideways")
-    surface = mesh_of(cloud) if cloud and mesh else None
 
-    write_text(out / _WORKSPACE / _WRITING, "")
-    for name in _FILES:  # Those of an earlier run would not fit the new model.
-        (out / name).unlink(missing_ok=True)
-    sparse, keypoints = found.in_own_pixels, found.own_keypoints
-    span = exports.value_range(OnDemand(survey.paths, read_colours), sparse.posed)
-    greys = exports.as_bytes(values := exports.point_values(sparse, survey.images), span)
-    trusted = {pair: found.matched[pair] for pair in found.solution.pairs}
-    exports.write_project(out, survey, sparse, keypoints, trusted, greys)
-    exports.write_undistorted(out / "undistorted", survey, sparse, greys, span)
-    exports.write_for_hloc(out / "hloc", survey, found.features, keypoints, trusted)
-    if cloud:
-        _write_ply(out / "dense.ply", cloud, span)
-    if surface:
-        _write_ply(out / "mesh.ply", surface[0], span, surface[1])
-    write_json(out / "summary.json", summary := _summary(found, cloud, span))
-    shown = (cloud.points, cloud.values) if cloud else (sparse.points, values)
-    write_text(out / "report.html", render_reconstruction(images.resolve().name, summary, survey, sparse, *shown))
+    with TemporaryDirectory(dir=out / _WORKSPACE) as staged:
+        try:
+            summary = _write(Path(staged), images.resolve().name, found, cloud, mesh)
+        except (RuntimeError, ValueError) as error:  # As pycolmap and h5py report a write that failed.
+            if shutil.disk_usage(staged).free > _FULL:
+                raise
+            raise InputError(f"cannot write {out}: the disk is full") from error
+        _publish(Path(staged), out, survey)
     workspace.remove()
-    return Reconstruction(found.views, sparse.points, cloud, summary)
+    return Reconstruction(found.views, found.model.points, cloud, summary)
 
 
 @serial_numpy()
@@ -151,7 +183,7 @@ def pose_frames(
     folder: Path, model: ImageModel, camera: CameraLike | None, focal: float | None, masks: Path | None, seed: int
 ) -> PosedImages:
     """The frames that can be posed, with nothing written."""
-    found = recover(survey := read_survey(folder, camera, focal, masks), model, seed, Workspace())
+    found = _recovered(survey := read_survey(folder, camera, focal, masks), model, seed, Workspace())
     for frame, reason in found.left_out.items():
         logging.getLogger(__name__).warning("left out %s: %s", survey.names[frame], reason.why)
     images = OnDemand([survey.paths[frame] for frame in found.model.posed], read_colours)

@@ -22,6 +22,7 @@ from pointnet_desc.patches import networks as patch_networks
 from pointnet_desc.training.config import Config, ScanConfig, load_config, parse_config
 from pointnet_desc.training.fit import check_checkpoint, fit
 from pointnet_desc.training.module import DescriptorModule
+from pointnet_desc.training.processes import Processes
 from pointnet_desc.voxels import networks as voxel_networks
 
 FILES = MODEL, CONFIG, SCORES, CHECKPOINT = "model.safetensors", "config.yaml", "scores.json", "checkpoint.ckpt"
@@ -56,6 +57,18 @@ def _check_same_run(asked: Config, saved: Config, out: Path) -> None:
         raise InputError(f"cannot resume {out} with other settings than those in its {CONFIG}")
 
 
+def _saved_scores(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        scores = json.loads(text)
+        return scores | {
+            "seed": int(scores["seed"]),
+            **{key: scores[key] for key in ("training_frames", "held_out", "before")},
+        }
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path}: not the scores of a run, or cut or damaged ones") from None
+
+
 def _prepare(
     data: Path, settings: Config, start: Trained[Any] | None, device: torch.device, seed: int
 ) -> tuple[Encoder, material.Material]:
@@ -82,7 +95,9 @@ def train(
     overwrite: bool = False,
 ) -> TrainResult:
     """Train on a folder of frames or scans, or a textured mesh. `minutes` and `steps` replace the config's length."""
-    data, out, chosen = Path(data), Path(out), choose_device(device)
+    data, out, chosen, processes = Path(data), Path(out), choose_device(device), Processes.here()
+    if processes.count > 1 and chosen.type == "cuda":
+        chosen = choose_device(f"cuda:{processes.local_rank}")
     start = load_learned(init, "fine-tuning") if init else None
     default = None if start else "thermal" if is_mesh(data) or kind_of(data) == "images" else "scan"
     settings = _resolve(config or default, start, minutes, steps)
@@ -94,9 +109,10 @@ def train(
             _check_same_run(settings, saved, out)
         settings = saved
     # A run that was stopped in its first epoch has left nothing to lose.
-    claim_outputs([out / name for name in FILES], overwrite or resuming or (resume and not (out / MODEL).exists()))
+    if processes.writes:
+        claim_outputs([out / name for name in FILES], overwrite or resuming or (resume and not (out / MODEL).exists()))
 
-    scores = json.loads(read_text(out / SCORES)) if resuming else {"seed": seed}
+    scores = _saved_scores(out / SCORES) if resuming else {"seed": seed}
     network, made = _prepare(data, settings, start, chosen, scores["seed"])
 
     def current() -> Trained[Any]:
@@ -106,20 +122,21 @@ def train(
         scores |= {"training_frames": made.count, "tracks": made.tracks, "held_out": made.held_out}
         for name, model in {made.baseline: load(made.baseline), "before": current()}.items():
             scores[name] = made.score(model).summary()
-        (out / CHECKPOINT).unlink(missing_ok=True)
-        for events in (out / _LOGS).glob("events.out.tfevents.*"):
-            events.unlink()
-        write_json(out / SCORES, scores)
     elif (scores["training_frames"], scores["held_out"]) != (made.count, made.held_out):
         raise InputError(f"cannot resume {out}: {data} does not hold the frames that it was trained on")
-    write_config(out / CONFIG, settings.model_dump(mode="json"))
+    if processes.writes:
+        for earlier in () if resuming else (out / CHECKPOINT, *(out / _LOGS).glob("events.out.tfevents.*")):
+            earlier.unlink(missing_ok=True)
+        write_json(out / SCORES, scores)
+        write_config(out / CONFIG, settings.model_dump(mode="json"))
     module = DescriptorModule(network, made.training, made.validation, settings.fit, scores["seed"])
 
     def save_model() -> None:
         notes = {"config": settings.model_dump(mode="json"), "steps": module.global_step, "seed": module.seed}
         save(current(), out / MODEL, notes)
 
-    fit(module, chosen, out / _LOGS, out / CHECKPOINT, save_model)
+    fit(module, chosen, out / _LOGS, out / CHECKPOINT, save_model, resuming)
     scores |= {"after": made.score(current()).summary(), "steps": module.global_step, "seconds": module.seconds}
-    write_json(out / SCORES, scores)
+    if processes.writes:
+        write_json(out / SCORES, scores)
     return TrainResult(out / MODEL, scores)

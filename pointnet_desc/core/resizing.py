@@ -7,8 +7,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from pointnet_desc.core.frames import as_frame
 from pointnet_desc.core.lazy import OnDemand
 from pointnet_desc.core.records import Camera, PosedImages
+from pointnet_desc.core.stripes import without_stripes
 
 _FEWEST_PIXELS, _MOST_PIXELS = 250_000, 1_500_000
 _LEAST_ENLARGEMENT, _MOST_ENLARGEMENT = 1.25, 4.0
@@ -51,4 +53,5 @@ def fitted(images: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
 
 def at_working_size(scene: PosedImages) -> PosedImages:
     views = [replace(view, camera=resized_camera(view.camera, working_scale(view.camera.size))) for view in scene.views]
-    return PosedImages(views, fitted(scene.images), None if scene.masks is None else fitted(scene.masks), scene.pairs)
+    images = OnDemand(scene.images, lambda image: without_stripes(as_frame(image)) if image.ndim == 2 else image)
+    return PosedImages(views, fitted(images), None if scene.masks is None else fitted(scene.masks), scene.pairs)

@@ -12,6 +12,7 @@ from pointnet_desc.io.cloud_records import decode_pcd, decode_ply
 from pointnet_desc.io.cloud_text import decode_text
 from pointnet_desc.io.files import read_bytes
 from pointnet_desc.io.folders import find_files
+from pointnet_desc.io.images import is_table
 
 _SURE_SUFFIXES = (".ply", ".pcd", ".las", ".laz", ".xyz", ".xyzn", ".xyzrgb", ".pts")
 TEXT_SUFFIXES = (".csv", ".txt", ".asc")
@@ -48,6 +49,10 @@ def _decode(data: bytes, suffix: str) -> np.ndarray:
 
 def read_cloud(path: str | Path) -> np.ndarray:
     """Points (N, 3) in float64 and the file's own units, less those that are not finite or mark no return."""
+    if is_table(Path(path)):
+        raise InputError(
+            f"{path}: it is a table of temperatures, not a cloud; if it is one, name its columns x, y and z"
+        )
     data = read_bytes(Path(path))
     try:
         with warnings.catch_warnings(action="ignore"):  # NumPy's, on a table with no rows and on a signalling NaN.

@@ -13,9 +13,19 @@ import numpy as np
 
 from pointnet_desc.core.errors import InputError
 
+MOST_BYTES = 2**33
 
-def read_bytes(path: Path) -> bytes:
+
+def read_start(path: Path) -> str:
+    """Enough of a text file to tell what it holds."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(2**16)
+
+
+def read_bytes(path: Path, most: int = MOST_BYTES) -> bytes:
     try:
+        if (size := path.stat().st_size) > most:
+            raise InputError(f"{path}: it has {size / 2**30:.1f} GB, and the limit is {most // 2**30} GB")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from pointnet_desc.core.errors import InputError
+from pointnet_desc.core.frames import luminance
 from pointnet_desc.core.records import PosedImages, View
 from pointnet_desc.io.colmap import read_views, write_views
 from pointnet_desc.io.files import read_text, write_bytes
-from pointnet_desc.io.images import IMAGE_SUFFIXES, encode_picture, read_colours, read_image
+from pointnet_desc.io.images import IMAGE_SUFFIXES, encode_picture, is_table, read_colours, read_image, read_plain
+from pointnet_desc.io.sequences import VIDEO_SUFFIXES, frame_paths, is_frame, is_sequence
 
 
 class ImageFiles(Sequence[np.ndarray]):
@@ -35,16 +37,23 @@ class ImageFiles(Sequence[np.ndarray]):
 
 
 class MaskFiles(ImageFiles):
+    def __init__(self, paths: Sequence[Path], sizes: Sequence[tuple[int, int]] | None = None) -> None:
+        super().__init__(paths, sizes)
+        self.read = lambda path: luminance(read_plain(Path(path)))  # A mask's colours are no palette.
+
     def __getitem__(self, index: Any) -> Any:
         return super().__getitem__(index) != 0
 
 
 def _require_folder(folder: Path) -> None:
     if not folder.is_dir():
-        raise InputError(f"{folder}: {'not a folder' if folder.exists() else 'no such folder'}")
+        raise InputError(f"{folder}: {'not a folder, a video or a stack' if folder.exists() else 'no such folder'}")
 
 
 def is_posed(folder: Path) -> bool:
+    """Here and below, a video or a stack stands for a folder of its frames."""
+    if is_sequence(folder):
+        return False
     _require_folder(folder)
     return (folder / "sparse").is_dir()
 
@@ -64,20 +73,26 @@ def find_files(root: Path, pattern: str = "*") -> list[Path]:
     ]
 
 
+def frame_files(root: Path) -> list[Path]:
+    """Images, videos and stacks. Beside those, a table is taken to be a log, or the same frame again."""
+    paths = [path for path in find_files(root) if "masks" not in path.relative_to(root).parts]
+    return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES] or list(
+        filter(is_table, paths)
+    )
+
+
 def list_images(folder: Path) -> list[Path]:
-    """The images at any depth, in name order, less hidden files and what lies in a folder named `masks`."""
+    """The frames at any depth, in name order, less hidden files and what lies in a folder named `masks`."""
     root = image_root(folder)
-    paths = [
-        path
-        for path in find_files(root)
-        if path.suffix.lower() in IMAGE_SUFFIXES and "masks" not in path.relative_to(root).parts
-    ]
+    paths = [root] if root.is_file() else frame_files(root)
     empty = {path for path in paths if path.is_file() and not path.stat().st_size}
     if len(empty) == len(paths):
-        raise InputError(f"{root}: no images found (looked for {' '.join(IMAGE_SUFFIXES)})")
+        raise InputError(f"{root}: no images found (looked for {' '.join(IMAGE_SUFFIXES)}, videos and CSV frames)")
     for path in sorted(empty):
         logging.getLogger(__name__).warning("skipped %s: the file is empty", path)
-    return [path for path in paths if path not in empty]
+    return [
+        frame for path in paths if path not in empty for frame in (frame_paths(path) if is_sequence(path) else [path])
+    ]
 
 
 def mask_files(folder: Path, names: Sequence[str], sizes: Sequence[tuple[int, int]] | None = None) -> MaskFiles:
@@ -121,7 +136,7 @@ def read_posed(folder: Path, masks: Path | None = None, colour: bool = False) ->
         raise InputError(f"{folder / 'sparse'}: it needs two or more posed images, and has {len(views)}")
     names, sizes = [view.name for view in views], [view.camera.size for view in views]
     paths = [image_root(folder) / name for name in names]
-    if missing := [path for path in paths if not path.is_file()]:
+    if missing := [path for path in paths if not path.is_file() and not is_frame(path)]:
         raise InputError(f"{missing[0]} has a pose, but there is no such file")
     pairs = _read_pairs(folder / "pairs.txt", views) if (folder / "pairs.txt").exists() else None
     images = ImageFiles(paths, sizes, colour)

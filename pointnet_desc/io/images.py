@@ -1,86 +1,95 @@
-"""Image files, read at their full depth."""
+"""The one reader of frames: at their full depth, and in the order of their temperatures."""
 
 import io
 import logging
-import struct
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
-import imagecodecs
 import numpy as np
 import tifffile
 
 from pointnet_desc.core.errors import InputError
-from pointnet_desc.core.frames import check_size, luminance
-from pointnet_desc.io.files import read_bytes
+from pointnet_desc.core.frames import luminance
+from pointnet_desc.io.decoders import TIFF_MAGIC, decode_other, decode_png, decode_tiff, decoding
+from pointnet_desc.io.files import read_bytes, read_start
+from pointnet_desc.io.palettes import looks_false, palette_order
+from pointnet_desc.io.sequences import VIDEO_SUFFIXES, is_frame, read_frame
+from pointnet_desc.io.tables import decode_table, is_frame_table
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp")
+TABLE_SUFFIXES = (".csv", ".txt")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_DECODING = threading.Lock()
+_MOST_BYTES = 2**30
 
 
-@contextmanager
-def _quiet_decoders() -> Iterator[None]:
-    """The decoders log what they go on to raise, and the user is to get one line."""
-    logger, opencv = logging.getLogger("tifffile"), cv2.utils.logging
-    with _DECODING:  # Two threads would restore each other's silence.
-        was_disabled, logger.disabled = logger.disabled, True
-        level = opencv.setLogLevel(opencv.LOG_LEVEL_SILENT)
-        try:
-            yield
-        finally:
-            logger.disabled = was_disabled
-            opencv.setLogLevel(level)
+def is_table(path: Path) -> bool:
+    """Whether a text file holds a frame, and not a cloud or anything else."""
+    return path.suffix.lower() in TABLE_SUFFIXES and path.is_file() and is_frame_table(read_start(path))
 
 
-def _decode_tiff(data: bytes) -> np.ndarray:
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
-        page = file.pages.first
-        if (count := sum(other.shape == page.shape for other in file.pages)) > 1:
-            raise InputError(f"it holds {count} frames: save each in its own file")
-        check_size(page.imagelength, page.imagewidth)
-        values = page.asarray()
-        if page.colormap is not None:
-            return page.colormap.T[values]
-        return np.moveaxis(values, page.axes.index("S"), -1) if "S" in page.axes else values
+def _note(path: Path, what: str) -> None:
+    """The command line shows the first of each kind."""
+    logging.getLogger(__name__).info("%s: %s", path, what, extra={"once": what})
 
 
-def _decode_other(data: bytes) -> np.ndarray:
-    if data.startswith(b"\x89PNG"):  # OpenCV's reader prints libpng's complaints, where this one raises them.
-        width, height = struct.unpack_from(">II", data, 16)
-        check_size(height, width)
-        return imagecodecs.png_decode(data)
-    # Unlike imread, imdecode refuses a cut JPEG.
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
-    values = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    if values is None:
-        raise ValueError("no decoder took it")
-    check_size(*values.shape[:2])
-    return values[..., ::-1] if values.ndim == 3 else values
+def _stored(path: Path) -> np.ndarray:
+    if is_frame(path):
+        return read_frame(path)
+    if path.suffix.lower() in VIDEO_SUFFIXES and path.is_file():
+        raise InputError(f"{path}: it is a video, where one frame is needed: add /00000.tiff to its name for the first")
+    data = read_bytes(path, _MOST_BYTES)
+    with decoding(path):
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            return decode_table(data.decode("utf-8-sig", "replace"))
+        if data.startswith((*TIFF_MAGIC, b"\x89PNG")):
+            return decode_tiff(data) if data.startswith(TIFF_MAGIC) else decode_png(data)
+        picture, plane = decode_other(data)
+    if plane is None:
+        return picture
+    _note(path, f"using the {plane.shape[1]}x{plane.shape[0]} raw plane, not the preview")
+    return plane
 
 
-def read_colours(path: str | Path) -> np.ndarray:
-    """RGB (H, W, 3) where the file has colour, else (H, W)."""
-    data = read_bytes(Path(path))
-    try:
-        with _quiet_decoders():
-            values = _decode_tiff(data) if data.startswith(_TIFF_MAGIC) else _decode_other(data)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except Exception as error:  # On a damaged file the codecs raise errors of every type.
-        raise InputError(f"{path}: not an image, or a cut or damaged one") from error
+def read_plain(path: Path) -> np.ndarray:
+    """RGB (H, W, 3) or (H, W), with false colour left as it is."""
+    values = _stored(path)
     if values.ndim == 2:
         return values
     return values[..., :3] if values.shape[-1] >= 3 else values[..., 0]
 
 
+def read_colours(path: str | Path) -> np.ndarray:
+    """RGB (H, W, 3) where the file has true colour, else (H, W)."""
+    values = read_plain(Path(path))
+    if looks_false(values) and (found := palette_order(values)):
+        _note(Path(path), f"false colour, read by {found[1]}")
+        return found[0]
+    return values
+
+
 def read_image(path: str | Path) -> np.ndarray:
-    """A 2-D array in the file's own units and stored orientation. Colour becomes float32 luminance."""
+    """A 2-D array in the file's own units and stored orientation.
+
+    A radiometric JPEG gives its raw counts, false colour its place in the palette, and other colour float32 luminance.
+    """
     return luminance(read_colours(path))
+
+
+def palette_doubt(paths: Iterable[Path]) -> str:
+    """What to add to the reason for a failure, if one of the images may be in a palette that is not known."""
+    path = next((path for path in paths if looks_false(read_colours(path))), None)
+    return (
+        f"; {path} may be in an unknown false-colour palette: export it in grey, or with its scale bar" if path else ""
+    )
+
+
+def frame_bytes(path: Path) -> bytes:
+    """The file; or, for a frame of a video or a stack, a TIFF."""
+    if not is_frame(path):
+        return read_bytes(path, _MOST_BYTES)
+    tifffile.imwrite(data := io.BytesIO(), read_plain(path))
+    return data.getvalue()
 
 
 def encode_picture(rgb: np.ndarray, suffix: str) -> bytes:

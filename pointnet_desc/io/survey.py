@@ -1,9 +1,11 @@
 """A folder of frames to reconstruct: their names, lenses and places."""
 
 import hashlib
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +17,14 @@ from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Lens, Survey
 from pointnet_desc.io.colmap import CameraLike, camera_for, given_cameras
 from pointnet_desc.io.exif import read_exif
-from pointnet_desc.io.files import read_bytes
 from pointnet_desc.io.folders import ImageFiles, image_root, list_images, mask_files
-from pointnet_desc.io.images import read_colours
+from pointnet_desc.io.images import frame_bytes, read_colours, read_image
+from pointnet_desc.io.sequences import is_frame
 
 MOST_FRAMES = 5000
 _FOCALS = (0.15, 100)  # In frame diagonals.
 _GUESS = 1.0
+_SHORT_SEQUENCE, _NEW_VIEW = 100, 0.5  # Frames; the correlation of thumbnails.
 
 
 def _lenses(
@@ -47,11 +50,27 @@ def _lenses(
     return lenses, np.array([list(counts).index(kind) for kind in kinds])
 
 
+def _key_frames(paths: list[Path]) -> list[Path]:
+    """Of a long video or stack, the frames that look different from the last one taken, and the last of all."""
+    kept = []
+    for _, group in groupby(paths, lambda path: path.parent):
+        if len(own := list(group)) <= _SHORT_SEQUENCE or not is_frame(own[0]):
+            kept += own
+            continue
+        count, last = len(kept), None
+        for path in progress(own, "choosing frames"):
+            small = thumbnail(as_frame(read_image(path))).astype(np.float32)
+            if small.any() and (last is None or small @ last < _NEW_VIEW or path == own[-1]):
+                kept, last = [*kept, path], small
+        logging.getLogger(__name__).info("%s: took %d of %d frames", own[0].parent, len(kept) - count, len(own))
+    return kept
+
+
 def _units(kinds: set[np.dtype]) -> str:
     if len(kinds) > 1:
         return "each file's own values, whose types differ"
     if (kind := kinds.pop()).itemsize == 1:
-        return "grey levels, as in the files"
+        return "grey levels, or places in a palette"
     return "the files' own floating-point values" if kind.kind == "f" else f"the files' {8 * kind.itemsize}-bit counts"
 
 
@@ -64,12 +83,13 @@ def read_survey(
     root, outputs = image_root(folder), [path.resolve() for path in skipped]
     outputs = [path for path in outputs if not root.resolve().is_relative_to(path)]
     paths = [path for path in list_images(folder) if not any(map(path.parent.resolve().is_relative_to, outputs))]
+    paths = _key_frames(paths)
     if not 0 < len(paths) <= MOST_FRAMES:
         raise InputError(f"{folder}: it has {len(paths):,} frames, and the limit is {MOST_FRAMES:,}")
     sizes, thumbnails, tags, kinds, digest = [], [], [], set(), hashlib.sha256()
     for path in progress(paths, "reading"):
         image = read_colours(path)
-        digest.update(data := read_bytes(path))
+        digest.update(data := frame_bytes(path))
         sizes.append((image.shape[0], image.shape[1]))
         thumbnails.append(thumbnail(as_frame(luminance(image))))
         tags.append(read_exif(data, sizes[-1]))

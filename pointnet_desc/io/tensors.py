@@ -17,6 +17,7 @@ from pointnet_desc.core.errors import InputError
 from pointnet_desc.io.files import write_bytes
 
 FORMAT_VERSION = 1
+MOST_ROWS = 20_000_000
 _FORMAT_PREFIX = "pointnet-desc/"
 
 
@@ -46,7 +47,9 @@ def _read(path: Path, skipped: str) -> Stored:
     if path.suffix in (".pt", ".pth", ".params"):  # As the peers' authors publish their weights.
         return Stored(None, dict(torch.load(path, "cpu", weights_only=True)), {}, {})
     with safetensors.safe_open(path, "pt") as file:
-        metadata = file.metadata() or {}
+        metadata, shapes = file.metadata() or {}, [file.get_slice(name).get_shape() for name in file.keys()]  # noqa: SIM118
+        if (rows := max((shape[0] for shape in shapes if shape), default=0)) > MOST_ROWS:
+            raise InputError(f"{path} has {rows:,} centres or points, and the limit is {MOST_ROWS:,}")
         tensors = {name: file.get_tensor(name).clone() for name in file.keys() if name != skipped}  # noqa: SIM118 (not a dict)
     if not metadata.get("format", "").startswith(_FORMAT_PREFIX):
         return Stored(None, tensors, {}, {})

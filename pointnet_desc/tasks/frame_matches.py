@@ -11,6 +11,7 @@ from pointnet_desc.core.frames import as_frame
 from pointnet_desc.core.lazy import OnDemand
 from pointnet_desc.core.records import Features, Matches, Survey
 from pointnet_desc.core.resizing import fitted
+from pointnet_desc.core.stripes import without_stripes
 from pointnet_desc.core.threads import in_threads
 from pointnet_desc.io.workspace import Workspace
 from pointnet_desc.models.base import ImageModel
@@ -33,7 +34,7 @@ class Frames:
 
     @cached_property
     def images(self) -> Sequence[np.ndarray]:
-        images = fitted(OnDemand(self.survey.images, as_frame))
+        images = fitted(OnDemand(self.survey.images, lambda image: without_stripes(as_frame(image))))
         return OnDemand(range(len(images)), lru_cache(HELD_FRAMES)(images.__getitem__))
 
     @cached_property

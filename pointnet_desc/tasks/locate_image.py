@@ -11,6 +11,7 @@ from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.records import Camera, Features
 from pointnet_desc.core.resizing import resized, resized_camera, resized_pixels, working_scale
 from pointnet_desc.core.rigid import rigid
+from pointnet_desc.core.stripes import without_stripes
 from pointnet_desc.models.base import ImageModel
 from pointnet_desc.pipeline import pose
 from pointnet_desc.pipeline.codebook import Codebook
@@ -102,10 +103,13 @@ def _scales(size: tuple[int, ...]) -> list[float]:
 def locate_in_frame(
     library: Library, frame: np.ndarray, mask: np.ndarray | None, camera: Camera | None, seed: int
 ) -> Located:
-    search = Search()
-    for scale in _scales(frame.shape):
+    """Where nothing is found, the frame is also tried as its negative: black-hot against white-hot."""
+    search, frame, scales = Search(), without_stripes(frame), _scales(frame.shape)
+    for sign, scale in [*((1, scale) for scale in scales), (-1, scales[0])]:
+        if sign < 0 and search.found:
+            break
         for shelf in library.shelves_for(ImageModel):
-            features = _features(cast(ImageModel, shelf.model), frame, mask, scale)
+            features = _features(cast(ImageModel, shelf.model), sign * frame, mask, scale)
             query = Query(features, (frame.shape[0], frame.shape[1]), camera, scale)
             search.through(shelf, features.descriptors, partial(find_pose, query=query, seed=seed))
         if any(found.evidence.score >= _AMPLE_SCORE for found in search.found.values()):

@@ -77,7 +77,7 @@ class KeepGoodWeights(Callback):
             kept = "the last good weights are kept" if self.checkpoint.exists() else "no weights were saved"
             raise NoAnswer(f"training {fault} by step {trainer.global_step}; {kept}: lower the learning rate")
 
-        if rebuilt is not None and isinstance(trainer.logger, TensorBoardLogger):
+        if rebuilt is not None and trainer.is_global_zero and isinstance(trainer.logger, TensorBoardLogger):
             beside = torch.cat([samples[shown], rebuilt], -1)[:_SHEET_PATCHES]
             while beside.ndim > 4:  # Of a volume, the middle slice.
                 beside = beside[:, :, beside.shape[2] // 2]

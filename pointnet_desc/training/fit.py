@@ -9,12 +9,14 @@ from pathlib import Path
 import torch
 from lightning import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.hardware import denormals_flushed
 from pointnet_desc.training.callbacks import AtomicCheckpoints, BudgetBar, KeepGoodWeights
 from pointnet_desc.training.module import DescriptorModule
+from pointnet_desc.training.processes import Processes
 
 _VALIDATION_BATCHES = 4
 
@@ -42,13 +44,25 @@ def check_checkpoint(path: Path) -> None:
 
 
 def fit(
-    module: DescriptorModule, device: torch.device, logs: Path, checkpoint: Path, save_model: Callable[[], None]
+    module: DescriptorModule,
+    device: torch.device,
+    logs: Path,
+    checkpoint: Path,
+    save_model: Callable[[], None],
+    resume: bool = False,
 ) -> None:
-    """Train to the end of the budget, from `checkpoint` if it exists. It and the model are saved after each epoch."""
+    """Train to the end of the budget, or `resume` from `checkpoint`. It and the model are saved after each epoch."""
+    processes = Processes.here()
+    several = processes.count > 1
     with _without_banners(), denormals_flushed(), torch.random.fork_rng([device] if device.type == "cuda" else []):
         trainer = Trainer(
             accelerator=device.type,
-            devices=[device.index] if device.type == "cuda" else 1,
+            devices=processes.local_count if several or device.type == "cpu" else [device.index],
+            num_nodes=processes.count // processes.local_count,
+            strategy=DDPStrategy(find_unused_parameters=not module.settings.reconstruction_weight)
+            if several
+            else "auto",
+            use_distributed_sampler=False,
             max_epochs=-1,
             max_steps=module.settings.steps or -1,
             logger=TensorBoardLogger(logs.parent, logs.name, version="", default_hp_metric=False),
@@ -61,4 +75,4 @@ def fit(
             num_sanity_val_steps=0,
         )
         batches = range(module.settings.epoch_steps), range(_VALIDATION_BATCHES)
-        trainer.fit(module, *batches, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
+        trainer.fit(module, *batches, ckpt_path=checkpoint if resume else None, weights_only=True)

@@ -93,7 +93,7 @@ class DescriptorModule(lightning.LightningModule):
             "validation/average_precision": average_precision(values, labels),
             "validation/fpr95": false_positives_at_recall(values, labels),
         }
-        self.log_dict(results, batch_size=len(true))
+        self.log_dict(results, batch_size=len(true), sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
@@ -114,7 +114,8 @@ class DescriptorModule(lightning.LightningModule):
 
     def on_train_batch_end(self, *_: Any) -> None:
         now = time.monotonic()
-        self.seconds, self._clock = self.seconds + now - self._clock, now
+        # One clock for all processes, which must take the same steps at the same rate.
+        self.seconds, self._clock = self.trainer.strategy.broadcast(self.seconds + now - self._clock), now
         if self.progress >= 1:
             self.trainer.should_stop = True
 
