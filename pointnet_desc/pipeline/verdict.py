@@ -10,8 +10,8 @@ from pointnet_desc.pipeline.evidence import Weighed
 
 _RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different answer.
 _LEAST_INLIERS, _LEAST_FIRMNESS, _LEAST_LEAD = 10, 0.05, 1.0
-_LEAST_SCORE, _SURE_SCORE = 9.6, 12.0  # Between them, a pose needs a lead that falls from ample to none.
-_AMPLE_LEAD = 6.0
+_LEAST_LED_SCORE, _LEAST_SCORE, _SURE_SCORE = 8.6, 9.6, 12.0
+_LEAD_A_POINT = 2.5  # For each point that a score lacks of being sure.
 _USUAL_CONFLICT = 0.05
 
 
@@ -34,15 +34,15 @@ class Evidence:
         """Why the pose is no answer, if it is none."""
         if self.inliers >= _LEAST_INLIERS and self.firmness < _LEAST_FIRMNESS:
             return "ambiguous: the surfaces that meet could slide or turn on each other, as planes and cylinders do"
-        if self.inliers < _LEAST_INLIERS or self.score < _LEAST_SCORE:
+        led = self.lead is None or self.lead >= max(_LEAST_LEAD, _LEAD_A_POINT * (_SURE_SCORE - self.score))
+        # In clutter, poses elsewhere are no rivals, so a lead says less.
+        least = _LEAST_LED_SCORE if led and self.conflict is not None else _LEAST_SCORE
+        if self.inliers < _LEAST_INLIERS or self.score < least:
             return (
                 f"the clouds overlap too little, or not at all: under the best pose {self.inliers} of {self.matches}"
                 f" matches agree, and {self.fit:.0%} of the points that meet lie on one surface"
             )
-        needed = _AMPLE_LEAD * (_SURE_SCORE - self.score) / (_SURE_SCORE - _LEAST_SCORE)
-        if self.lead is not None and self.lead < max(_LEAST_LEAD, needed):
-            return "ambiguous: two different poses fit about equally well"
-        return None
+        return None if led else "ambiguous: two different poses fit about equally well"
 
 
 def choose(
