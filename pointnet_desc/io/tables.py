@@ -55,7 +55,8 @@ def _block(lines: list[tuple[int, str]], delimiter: str | None) -> list[tuple[in
 
 def _values(block: list[tuple[int, str]], delimiter: str | None) -> np.ndarray:
     rows = [_cells(line.rstrip(" \t,;"), delimiter) for _, line in block]
-    rows[0][0] = rows[0][0] if _NUMBER.fullmatch(rows[0][0]) else ""  # A label, such as FLIR's "Frame 1".
+    if not _NUMBER.fullmatch(rows[0][0]) and rows[1][0] in ("", "0", "1"):  # A label, such as FLIR's "Frame 1".
+        rows[0][0] = ""
     values = np.empty((len(rows), len(rows[0])), np.float32)
     for out, row, (number, _) in zip(values, rows, block, strict=True):
         if len(row) != len(rows[0]):
