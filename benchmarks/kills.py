@@ -33,7 +33,7 @@ def check(path: Path) -> None:
         ".json": lambda own: json.loads(own.read_text()),
         ".h5": lambda own: h5py.File(own).close(),
     }
-    if path.suffix in readers:
+    if path.suffix in readers and path.parent.name != "logs":
         readers[path.suffix](path)
     elif path.name == "images.bin":
         pycolmap.Reconstruction().read_binary(path.parent), pycolmap.Reconstruction().read_text(path.parent)

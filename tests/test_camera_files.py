@@ -71,6 +71,7 @@ TABLES = {
     "clean": table(),
     "BOM and CRLF": table(end="\r\n", before="\ufeff"),
     "titles": "Temperature in °C\nEmissivity:,0.95\n\n".encode("cp1252") + table(),
+    "a time above": table(before="12:30\n0.95\n"),
     "a size row": table(before="32,24\n"),
     "semicolons and decimal commas": table(";", ","),
     "tabs": table("\t", ","),

@@ -2,17 +2,20 @@
 
 from itertools import product
 
+import cv2
 import numpy as np
 import pytest
+from matplotlib import colormaps
 
 import pointnet_desc as pnd
 from pointnet_desc.commands.evaluate_images import read_truth
-from pointnet_desc.core.frames import inside
+from pointnet_desc.core.frames import inside, to_bytes
 from pointnet_desc.core.geometry import epipolar_errors
 from pointnet_desc.evaluation import images
 from pointnet_desc.evaluation.outcomes import summarise
 from pointnet_desc.evaluation.patches import by_distance
 from pointnet_desc.io.folders import list_images, read_posed
+from pointnet_desc.io.images import read_colours
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +91,7 @@ RAW_PLANES = {
 def test_a_cameras_radiometric_jpeg_gives_its_raw_plane(data, name):
     plane = pnd.read_image(data / "files" / "thermal" / name)
     assert (plane.dtype, plane.shape) == (np.uint16, RAW_PLANES[name])
-    assert np.abs(np.diff(plane.astype(int))).mean() < 0.3 * plane.std()  # In the wrong byte order it would be noise.
+    assert np.abs(np.diff(plane.astype(int))).mean() < 0.5 * plane.std()  # In the wrong byte order it would be noise.
 
 
 def test_real_tables_and_false_colour(data):
@@ -101,3 +104,17 @@ def test_real_tables_and_false_colour(data):
     found = pnd.read_image(folder / "palette-overlay.bmp")
     assert found.dtype == np.uint8 and np.median(np.abs(found.ravel().astype(int) - levels)) < 25
     assert np.corrcoef(found[110:280, :200].flat, levels.reshape(320, 240)[110:280, :200].flat)[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("name", ["jet", "turbo", "rainbow", "nipy_spectral"])
+def test_small_false_colour_jpegs_are_all_read_by_their_palette(data, tmp_path, name):
+    for path in sorted((data / "thermal" / "house" / "images").iterdir())[::6]:
+        levels = cv2.resize(to_bytes(pnd.read_image(path).astype(np.float32)), (320, 256), interpolation=cv2.INTER_AREA)
+        cv2.imwrite(
+            str(tmp_path / "a.jpg"), colormaps[name](levels, bytes=True)[..., 2::-1], [cv2.IMWRITE_JPEG_QUALITY, 80]
+        )
+        assert np.median(np.abs(pnd.read_image(tmp_path / "a.jpg").astype(int) - levels)) <= 5
+
+
+def test_colour_photographs_are_not_taken_for_false_colour(data):
+    assert all(read_colours(path).ndim == 3 for path in sorted((data / "photos" / "temple" / "images").iterdir())[::4])

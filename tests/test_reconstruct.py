@@ -18,6 +18,7 @@ from pointnet_desc.core.geometry import centre, epipolar_errors
 from pointnet_desc.core.rigid import orientation_errors
 from pointnet_desc.evaluation.clouds import aligned, score_cloud
 from pointnet_desc.io.colmap import read_views
+from pointnet_desc.io.folders import list_images
 from pointnet_desc.io.meshes import import_open3d
 from pointnet_desc.io.workspace import Workspace
 from pointnet_desc.structure.colmap import pycolmap
@@ -61,7 +62,7 @@ def test_the_poses_are_right_and_every_other_frame_has_its_reason(project, yard)
     assert "blank" in reasons["shutter <i>.png"] and "no other frame" in reasons["stranger.png"]
     page = (out / "report.html").read_text()
     assert "shutter &lt;i&gt;.png" in page and "<i>" not in page and "<b>" not in page and "16-bit counts" in page
-    assert not list(out.rglob(".*"))
+    assert [path.name for path in out.rglob(".*")] == [".written"]
 
 
 def test_colmap_reads_the_model_and_the_database(project):
@@ -211,10 +212,10 @@ def test_an_interrupted_run_resumes(monkeypatch, yard, tmp_path):
         (densify, "depth_map"),
     ):
         monkeypatch.setattr(module, name, stop)
-    shutil.copytree(folder, tmp_path / "changed")
+    assert len(list_images(shutil.copytree(folder, tmp_path / "changed"))) == 4
     save_png(tmp_path / "changed" / "d.png", yard.images[4])
     with pytest.raises(KeyboardInterrupt):  # What was kept is of other frames.
-        pnd.reconstruct(tmp_path / "changed", tmp_path / "changed" / "model", focal=FOCAL)
+        pnd.reconstruct(tmp_path / "changed", tmp_path / "changed" / "model", focal=FOCAL, overwrite=True)
     result = pnd.reconstruct(**run)
     assert result.summary["frames"] == 4 and Path(folder, "model", "dense.ply").exists()
     np.testing.assert_allclose(poses(result.views), first, atol=1e-9)
@@ -246,3 +247,13 @@ def test_a_failed_write_leaves_the_earlier_model(monkeypatch, project, yard, tmp
         pnd.reconstruct(save_all(tmp_path / "frames", yard.images[1:4]), out, focal=FOCAL, overwrite=True)
     files = [path.relative_to(project[1]) for path in project[1].rglob("*") if path.is_file()]
     assert all((out / name).read_bytes() == (project[1] / name).read_bytes() for name in files)
+
+
+def test_overwriting_spares_the_users_own_files(refused, yard, tmp_path):
+    project, other = tmp_path / "project", save_all(tmp_path / "other", yard.images[3:6])
+    save_all(project / "images", yard.images[:3])
+    (project / "mesh.ply").write_text("mine")
+    pnd.reconstruct(project, project, focal=FOCAL, overwrite=True)
+    assert "another frame" in refused("reconstruct", other, "--out", project, "--overwrite")
+    assert "among the frames" in refused("reconstruct", other, "--out", other)
+    assert (project / "mesh.ply").read_text() == "mine" and len(list_images(project)) == 3

@@ -15,7 +15,13 @@ from pointnet_desc.io.survey import read_survey
 
 def save_sequence(path, frames):
     if path.suffix == ".tif":
-        tifffile.imwrite(path, np.array(frames), photometric="minisblack")
+        tifffile.imwrite(
+            path,
+            np.array(frames),
+            photometric="minisblack",
+            imagej="imagej" in path.name,
+            truncate="imagej" in path.name,
+        )
     elif path.suffix == ".seq":
         path.write_bytes(b"".join(map(fff, frames)))
     else:
@@ -35,7 +41,7 @@ def pan():
     return [np.ascontiguousarray(scene[:64, start : start + 80]) for start in range(120)]
 
 
-@pytest.mark.parametrize("name", ["stack.tif", "flir.seq", "deep é.mkv", "a.avi", "a.mp4"])
+@pytest.mark.parametrize("name", ["stack.tif", "imagej.tif", "flir.seq", "deep é.mkv", "a.avi", "a.mp4"])
 def test_each_frame_is_read_in_any_order(pan, tmp_path, name):
     paths = list_images(save_sequence(tmp_path / name, pan))
     assert len(paths) == len(pan) and paths == list_images(tmp_path)
@@ -47,7 +53,7 @@ def test_each_frame_is_read_in_any_order(pan, tmp_path, name):
             np.testing.assert_array_equal(found, pan[index])
 
 
-@pytest.mark.parametrize("name", ["stack.tif", "flir.seq", "deep.mkv", "a.avi", "a.mp4"])
+@pytest.mark.parametrize("name", ["stack.tif", "imagej.tif", "flir.seq", "deep.mkv", "a.avi", "a.mp4"])
 def test_a_cut_sequence_gets_one_line(refused, pan, tmp_path, name):
     path = save_sequence(tmp_path / name, pan)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 61 // 100])
@@ -55,7 +61,8 @@ def test_a_cut_sequence_gets_one_line(refused, pan, tmp_path, name):
 
 
 def test_a_long_video_is_thinned_for_reconstruction(pan, tmp_path):
-    names = read_survey(save_sequence(tmp_path / "a.mkv", pan), None, None, None).names
+    labelled = [cv2.rectangle(frame.copy(), (4, 4), (30, 12), 9000, -1) for frame in pan]
+    names = read_survey(save_sequence(tmp_path / "a.mkv", labelled), None, None, None).names
     assert 10 < len(names) < 70 and (names[0], names[-1]) == ("00000.tiff", "00119.tiff")
 
 

@@ -15,7 +15,7 @@ from pointnet_desc.core.records import Camera, Features, Lens, Matches, Survey
 from pointnet_desc.core.threads import in_threads
 from pointnet_desc.io.files import write_bytes
 from pointnet_desc.io.hloc import write_hloc
-from pointnet_desc.io.images import encode_picture, frame_bytes, read_colours
+from pointnet_desc.io.images import encode_picture, read_colours
 from pointnet_desc.structure.colmap import fill_database, pycolmap, quiet, to_reconstruction
 from pointnet_desc.structure.records import Keypoints, Pair, Sparse
 
@@ -64,12 +64,6 @@ def _write_model(
         if not all((folder / f"{name}.txt").read_bytes().endswith(b"\n") for name in ("cameras", "images", "points3D")):
             raise OSError(errno.ENOSPC, "the model was cut short")
         pycolmap.Reconstruction().read_binary(folder)
-
-
-def copy_frames(folder: Path, survey: Survey) -> None:
-    for path, name in zip(survey.paths, survey.names, strict=True):
-        if (folder / name).resolve() != path.resolve():
-            write_bytes(folder / name, frame_bytes(path))
 
 
 def write_project(

@@ -19,8 +19,9 @@ from pointnet_desc.io.cloud_records import encode_ply
 from pointnet_desc.io.colmap import CameraLike
 from pointnet_desc.io.files import claim_outputs, replacing, write_bytes, write_json, write_text
 from pointnet_desc.io.folders import image_root
-from pointnet_desc.io.images import palette_doubt, read_colours
+from pointnet_desc.io.images import frame_bytes, palette_doubt, read_colours
 from pointnet_desc.io.meshes import import_open3d
+from pointnet_desc.io.outputs import note_written, written_in
 from pointnet_desc.io.survey import read_survey
 from pointnet_desc.io.workspace import Workspace
 from pointnet_desc.models import ModelLike, load_for
@@ -33,7 +34,7 @@ from pointnet_desc.tasks.reconstruct import Recovered, recover
 
 _FILES = ("database.db", "dense.ply", "mesh.ply", "summary.json", "report.html")
 _FOLDERS = ("sparse", "undistorted", "hloc")
-_WORKSPACE, _WRITING = ".unfinished", "writing"
+_WORKSPACE = ".unfinished"
 _FULL = 2**24  # Free bytes.
 
 
@@ -51,19 +52,24 @@ class Reconstruction:
         return self.summary
 
 
-def _claim(out: Path, root: Path, paths: list[Path], names: list[str], overwrite: bool) -> None:
-    if inside := [name for name in (*_FOLDERS, _WORKSPACE) if root.resolve().is_relative_to((out / name).resolve())]:
-        raise InputError(f"{root} lies in {out / inside[0]}, which is to be written: choose another --out")
-    copies = [out / "images" / name for name in names]
-    sources = {path.resolve() for path in paths}
-    if any(
-        copy.resolve() in sources and copy.resolve() != path.resolve() for copy, path in zip(copies, paths, strict=True)
+def _copies(out: Path, survey: Survey) -> dict[Path, Path]:
+    """Where each frame goes, unless it is there already."""
+    pairs = ((out / "images" / name, path) for name, path in zip(survey.names, survey.paths, strict=True))
+    return {copy: path for copy, path in pairs if not (copy.is_file() and copy.read_bytes() == frame_bytes(path))}
+
+
+def _claim(out: Path, root: Path, survey: Survey, overwrite: bool) -> None:
+    if root.resolve() == out.resolve() or any(
+        root.resolve().is_relative_to((out / name).resolve()) for name in (*_FOLDERS, _WORKSPACE)
     ):
-        raise InputError(f"a frame's copy in {out / 'images'} would replace another frame: choose another --out")
-    # What lies there after a run was stopped while writing is that run's own.
-    overwrite = overwrite or (out / _WORKSPACE / _WRITING).exists()
-    files = [out / name for name in _FILES] + [copy for copy in copies if copy.resolve() not in sources]
-    claim_outputs(files, overwrite, [out / name for name in _FOLDERS])
+        raise InputError(f"the results would be written among the frames in {root}: choose another --out")
+    sources, own = {path.resolve() for path in survey.paths}, written_in(out)
+    for copy in _copies(out, survey):
+        if copy.exists() and (copy not in own or copy.resolve() in sources):
+            raise InputError(f"{copy} is another frame, which a copy would replace: choose another --out")
+    # What lies there after a run on these frames was stopped while writing is that run's own.
+    stopped = (out / _WORKSPACE / survey.fingerprint).exists()
+    claim_outputs([out / name for name in _FILES], overwrite or stopped, [out / name for name in _FOLDERS])
 
 
 def _summary(found: Recovered, cloud: Dense | None, span: tuple[float, float]) -> dict[str, Any]:
@@ -120,14 +126,21 @@ def _write(out: Path, title: str, found: Recovered, cloud: Dense | None, mesh: b
 
 def _publish(staged: Path, out: Path, survey: Survey) -> None:
     """Earlier results give way only now that all the new ones are whole. The report comes last."""
-    write_text(out / _WORKSPACE / _WRITING, "")
-    exports.copy_frames(out / "images", survey)
-    for name in (*_FOLDERS, *_FILES):
-        if (staged / name).exists():
-            with replacing(out / name) as place:
-                (staged / name).rename(place)
-        else:  # An earlier run's would not fit the new model.
-            (out / name).unlink(missing_ok=True)
+    results, copies, earlier = [out / name for name in (*_FOLDERS, *_FILES)], _copies(out, survey), written_in(out)
+    made = [path for path in results if (staged / path.name).exists()]
+    write_text(out / _WORKSPACE / survey.fingerprint, "")
+    note_written(out, {*earlier, *made, *copies})
+    for copy, path in copies.items():
+        write_bytes(copy, frame_bytes(path))
+    frames = {out / "images" / name for name in survey.names}
+    sources = {path.resolve() for path in survey.paths}
+    for path in earlier - frames - {*made}:  # It would not fit the new model.
+        if path.resolve().is_relative_to(out.resolve()) and path.resolve() not in sources:
+            path.unlink(missing_ok=True)
+    for path in made:
+        with replacing(path) as place:
+            (staged / path.name).rename(place)
+    note_written(out, {*made, *copies, *(earlier & frames)})
 
 
 def _recovered(survey: Survey, model: ImageModel, seed: int, workspace: Workspace) -> Recovered:
@@ -156,9 +169,11 @@ def reconstruct(
     images, out = Path(images), Path(out)
     if mesh:
         import_open3d()
-    encoder, outputs = load_for(ImageModel, model, device), [out / name for name in (*_FOLDERS, "images")]
-    survey = read_survey(images, camera, focal, Path(masks) if masks else None, outputs)
-    _claim(out, image_root(images), survey.paths, survey.names, overwrite)
+    if images.resolve() == out.resolve() and (out / "images").is_dir():  # A COLMAP project, before it has a model.
+        images = images / "images"
+    encoder = load_for(ImageModel, model, device)
+    survey = read_survey(images, camera, focal, Path(masks) if masks else None)
+    _claim(out, image_root(images), survey, overwrite)
     workspace = Workspace(out / _WORKSPACE).depending_on(__version__, survey.fingerprint, encoder.model_id)
 
     found = _recovered(survey, encoder, seed, workspace)
@@ -166,9 +181,10 @@ def reconstruct(
     if cloud and not len(cloud.points):
         raise NoAnswer("dense matching: no depth is confirmed by another frame; the camera must also move sideways")
 
+    title = (images.resolve().parent if images.name == "images" else images.resolve()).name
     with TemporaryDirectory(dir=out / _WORKSPACE) as staged:
         try:
-            summary = _write(Path(staged), images.resolve().name, found, cloud, mesh)
+            summary = _write(Path(staged), title, found, cloud, mesh)
         except (RuntimeError, ValueError) as error:  # As pycolmap and h5py report a write that failed.
             if shutil.disk_usage(staged).free > _FULL:
                 raise

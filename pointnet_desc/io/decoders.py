@@ -5,7 +5,7 @@ import logging
 import struct
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,10 +17,11 @@ from PIL import ExifTags, Image
 
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.frames import MOST_PIXELS, check_size
+from pointnet_desc.core.lazy import OnDemand
 from pointnet_desc.io.radiometric import raw_plane
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_OF_PILLOW = ("JPEG", "BMP", "PPM", "WEBP", "GIF")
+_OF_PILLOW = ("JPEG", "BMP", "PPM", "WEBP", "GIF", "JPEG2000", "AVIF", "SUN")
 _MOST_SAMPLES = 4
 _DECODING = threading.RLock()
 
@@ -45,13 +46,35 @@ def decoding(path: Path) -> Iterator[None]:
             opencv.setLogLevel(level)
 
 
-def tiff_frames(file: tifffile.TiffFile) -> list[int]:
-    """The pages of the first one's size. Others are previews."""
+def _unlisted(file: tifffile.TiffFile) -> int:
+    """The frames that the description gives. ImageJ lists only the first of a large stack as a page."""
+    described = (file.imagej_metadata or {}).get("images") or (
+        file.is_shaped and file.series[0].size // file.pages.first.size
+    )
+    return int(described or 1)
+
+
+def tiff_frames(file: tifffile.TiffFile) -> Sequence[np.ndarray]:
+    """The pages of the first one's size, read while the file is open. Others are previews."""
     pages, handle = list(file.pages), file.filehandle
     handle.seek(file.pages.next_page_offset or 0)
-    if any(handle.read(file.tiff.offsetsize)):  # tifffile ends a list of pages that leads out of the file.
+    # tifffile ends a list of pages that leads out of the file. A lone page may point to the file's very end.
+    beyond = int.from_bytes(handle.read(file.tiff.offsetsize), "little" if file.byteorder == "<" else "big")
+    if beyond and not (len(pages) == 1 and beyond == handle.size and _unlisted(file) == 1):
         raise InputError("it is cut short after some of its pages")
-    return [index for index, page in enumerate(pages) if page.shape == pages[0].shape]
+    if len(pages) > 1 or (count := _unlisted(file)) == 1:
+        return OnDemand([page.aspage() for page in pages if page.shape == pages[0].shape], tiff_values)
+    first = file.pages.first
+    starts = range(first.dataoffsets[0], first.dataoffsets[0] + count * first.nbytes, first.nbytes)
+    if not first.is_contiguous or starts.stop > handle.size:
+        raise InputError(f"it is cut short: it should hold {count} frames")
+    check_size(first.imagelength, first.imagewidth)
+
+    def read(start: int) -> np.ndarray:
+        handle.seek(start)
+        return handle.read_array(np.dtype(first.dtype).newbyteorder(file.byteorder), first.size).reshape(first.shape)
+
+    return OnDemand(starts, read)
 
 
 def tiff_values(page: tifffile.TiffPage) -> np.ndarray:

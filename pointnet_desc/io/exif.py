@@ -22,7 +22,9 @@ class Exif:
 
 
 def _focal(tags: dict, size: tuple[int, int]) -> float | None:
-    density = float(tags.get(_Tag.FocalPlaneXResolution, 0)) / _MILLIMETRES[tags.get(_Tag.FocalPlaneResolutionUnit, 2)]
+    density = float(tags.get(_Tag.FocalPlaneXResolution, 0)) / _MILLIMETRES.get(
+        tags.get(_Tag.FocalPlaneResolutionUnit, 2), math.inf
+    )
     resizing = size[1] / (tags.get(_Tag.ExifImageWidth) or size[1])
     diagonal = math.hypot(*size)
     candidates = (

@@ -14,6 +14,7 @@ from pointnet_desc.core.records import PosedImages, View
 from pointnet_desc.io.colmap import read_views, write_views
 from pointnet_desc.io.files import read_text, write_bytes
 from pointnet_desc.io.images import IMAGE_SUFFIXES, encode_picture, is_table, read_colours, read_image, read_plain
+from pointnet_desc.io.outputs import written_under
 from pointnet_desc.io.sequences import VIDEO_SUFFIXES, frame_paths, is_frame, is_sequence
 
 
@@ -74,11 +75,17 @@ def find_files(root: Path, pattern: str = "*") -> list[Path]:
 
 
 def frame_files(root: Path) -> list[Path]:
-    """Images, videos and stacks. Beside those, a table is taken to be a log, or the same frame again."""
+    """The images and stacks; else the videos; else the tables. Beside images, those are logs or the same frames again.
+
+    What a reconstruction wrote below `root` is left out.
+    """
+    own = written_under(root)
     paths = [path for path in find_files(root) if "masks" not in path.relative_to(root).parts]
-    return [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES] or list(
-        filter(is_table, paths)
+    paths = [path for path in paths if own.isdisjoint((path, *path.parents))] if own else paths
+    images, videos = (
+        [path for path in paths if path.suffix.lower() in kind] for kind in (IMAGE_SUFFIXES, VIDEO_SUFFIXES)
     )
+    return images or videos or list(filter(is_table, paths))
 
 
 def list_images(folder: Path) -> list[Path]:

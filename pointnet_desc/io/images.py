@@ -62,7 +62,7 @@ def read_plain(path: Path) -> np.ndarray:
 def read_colours(path: str | Path) -> np.ndarray:
     """RGB (H, W, 3) where the file has true colour, else (H, W)."""
     values = read_plain(Path(path))
-    if looks_false(values) and (found := palette_order(values)):
+    if found := palette_order(values):
         _note(Path(path), f"false colour, read by {found[1]}")
         return found[0]
     return values

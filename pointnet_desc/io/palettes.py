@@ -24,9 +24,9 @@ _OF_MATPLOTLIB = (
     "viridis",
     "hot",
 )
-_SAMPLE = 4096
+_SAMPLE, _BLACK = 2048, 12
 _LEAST_CHROMA, _MOST_CELLS = 40, 160  # A palette is a curve, which passes through few of the 4,096 cells of colour.
-_TOLERANCE, _ON_PALETTE = 22.0, 0.8  # JPEG moves colours, and an overlay is not on the palette at all.
+_TOLERANCE, _ON_PALETTE = 24.0, 0.8  # JPEG moves colours, and an overlay is not on the palette at all.
 _LEAST_BAR = 350.0  # The length of its curve through colours.
 
 
@@ -69,32 +69,42 @@ def _scale_bar(rgb: np.ndarray) -> np.ndarray | None:
 
 
 def _sample(rgb: np.ndarray) -> np.ndarray:
+    """Colours (N, 3), less a black frame. The flatter places come first: JPEG mixes the colours of the others."""
     step = max(1, round(np.sqrt(rgb.size / 3 / _SAMPLE)))
-    return rgb[::step, ::step].reshape(-1, 3)
+    here, there = (part[::step, ::step].reshape(-1, 3).astype(int) for part in (rgb[:-2, :-2], rgb[2:, 2:]))
+    colours = here[np.argsort(np.abs(here - there).sum(1), kind="stable")]
+    return colours[colours.max(1) > _BLACK]
+
+
+def _is_colourful(rgb: np.ndarray) -> bool:
+    if rgb.ndim != 3 or rgb.dtype != np.uint8 or len(sample := _sample(rgb)) < _SAMPLE / 20:
+        return False
+    return bool(np.median(np.ptp(sample, axis=1)) >= _LEAST_CHROMA)
 
 
 def looks_false(rgb: np.ndarray) -> bool:
     """Whether an image is as colourful as false colour, with as few colours."""
-    if rgb.ndim != 3 or rgb.dtype != np.uint8 or np.median(np.ptp(sample := _sample(rgb), axis=1)) < _LEAST_CHROMA:
+    if not _is_colourful(rgb):
         return False
-    counts = np.sort(np.bincount((sample // 16) @ [256, 16, 1]))[::-1]
-    return bool(counts[:_MOST_CELLS].sum() > 0.9 * len(sample))
+    flat = (sample := _sample(rgb))[: len(sample) // 2]
+    return bool(np.sort(np.bincount((flat // 16) @ [256, 16, 1]))[-_MOST_CELLS:].sum() > 0.85 * len(flat))
 
 
 def palette_order(rgb: np.ndarray) -> tuple[np.ndarray, str] | None:
     """(H, W) from 0 to 255, and the palette's name: a known one, or else the image's own scale bar."""
+    if not _is_colourful(rgb):
+        return None
     sample = _sample(rgb)
 
     def misfit(palette: np.ndarray) -> float:
         distances = KDTree(palette).query(sample)[0]
-        return (
-            float(distances.clip(0, _TOLERANCE).mean()) if np.quantile(distances, _ON_PALETTE) < _TOLERANCE else np.inf
-        )
+        flat, every = (np.quantile(own, _ON_PALETTE) for own in (distances[: len(sample) // 2], distances))
+        return float(distances.clip(0, 2 * _TOLERANCE).mean()) if max(flat, every / 2) < _TOLERANCE else np.inf
 
-    # A bar may be cut short, or carry ticks, so it has to fit clearly better.
     fits = [(misfit(palette), f"the {name} palette", palette) for name, palette in _known()]
-    bars = (bar for image in (rgb, rgb.transpose(1, 0, 2)[::-1]) if (bar := _scale_bar(image)) is not None)
-    fits += [(1.5 * misfit(bar) + 1, "its scale bar", bar) for bar in bars]
+    if looks_false(rgb):  # A bar may be cut short, or carry ticks, so it has to fit clearly better.
+        bars = (bar for image in (rgb, rgb.transpose(1, 0, 2)[::-1]) if (bar := _scale_bar(image)) is not None)
+        fits += [(1.5 * misfit(bar) + 1, "its scale bar", bar) for bar in bars]
     worst, name, palette = min(fits, key=lambda fit: fit[0])
     if worst == np.inf:
         return None

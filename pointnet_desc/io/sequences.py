@@ -3,6 +3,7 @@
 import mmap
 import os
 import threading
+import weakref
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +16,7 @@ import tifffile
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.frames import check_size
 from pointnet_desc.core.lazy import OnDemand
-from pointnet_desc.io.decoders import decoding, tiff_frames, tiff_values
+from pointnet_desc.io.decoders import decoding, tiff_frames
 from pointnet_desc.io.radiometric import FFF_MAGIC, fff_plane, fff_records
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".m4v", ".wmv", ".webm", ".seq")
@@ -41,12 +42,13 @@ class _Video(Sequence[np.ndarray]):
         if (int(self.capture.get(cv2.CAP_PROP_CODEC_PIXEL_FORMAT)) % 2**32).to_bytes(4, "little") in _GREY_16:
             self.capture.set(cv2.CAP_PROP_CONVERT_RGB, 0)
         _check_count(claimed := int(self.capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        self.next = 0
+        self.next, end = 0, 0.0
         while self.capture.grab():
-            self.next += 1
+            self.next, end = self.next + 1, self.capture.get(cv2.CAP_PROP_POS_MSEC)
             _check_count(self.next)
         self.length = self.next
-        if not self.length or self.length < 0.95 * claimed - 1:  # Some headers give a duration, and not a count.
+        # Some headers give a duration, from which the count is a guess.
+        if not self.length or max(self.length, end / 1000 * self.capture.get(cv2.CAP_PROP_FPS)) < 0.95 * claimed - 2:
             raise InputError(f"it is cut short: its header gives {claimed} frames, and it holds {self.length}")
 
     def __len__(self) -> int:
@@ -83,13 +85,10 @@ def _seq_frames(path: Path) -> Sequence[np.ndarray]:
 
 
 def _stack_frames(path: Path) -> Sequence[np.ndarray]:
-    def read(index: int) -> np.ndarray:
-        with tifffile.TiffFile(path) as file:
-            return tiff_values(file.pages[index].aspage())
-
-    with tifffile.TiffFile(path) as file:
-        _check_count(len(file.pages))
-        return OnDemand(tiff_frames(file), read)
+    frames = tiff_frames(file := tifffile.TiffFile(path))
+    weakref.finalize(frames, file.close)
+    _check_count(len(frames))
+    return frames
 
 
 @lru_cache(8)

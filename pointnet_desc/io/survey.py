@@ -3,8 +3,8 @@
 import hashlib
 import logging
 import math
+import re
 from collections import Counter
-from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from pointnet_desc.core.frames import as_frame, luminance, thumbnail
 from pointnet_desc.core.geometry import centred_camera
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Lens, Survey
+from pointnet_desc.core.viewpoints import unit
 from pointnet_desc.io.colmap import CameraLike, camera_for, given_cameras
 from pointnet_desc.io.exif import read_exif
 from pointnet_desc.io.folders import ImageFiles, image_root, list_images, mask_files
@@ -57,12 +58,15 @@ def _key_frames(paths: list[Path]) -> list[Path]:
         if len(own := list(group)) <= _SHORT_SEQUENCE or not is_frame(own[0]):
             kept += own
             continue
-        count, last = len(kept), None
-        for path in progress(own, "choosing frames"):
-            small = thumbnail(as_frame(read_image(path))).astype(np.float32)
-            if small.any() and (last is None or small @ last < _NEW_VIEW or path == own[-1]):
-                kept, last = [*kept, path], small
-        logging.getLogger(__name__).info("%s: took %d of %d frames", own[0].parent, len(kept) - count, len(own))
+        looks = np.array(
+            [thumbnail(as_frame(read_image(path))) for path in progress(own, "choosing frames")], np.float32
+        )
+        rows = np.flatnonzero(looks.any(1))
+        looks, taken = unit(looks - np.median(looks, 0)), rows[:1].tolist()  # Less an overlay, which all frames share.
+        for row in rows[1:].tolist():
+            taken += [row] * bool(looks[row] @ looks[taken[-1]] < _NEW_VIEW or row == rows[-1])
+        kept += [own[row] for row in taken or [0]]
+        logging.getLogger(__name__).info("%s: took %d of %d frames", own[0].parent, len(taken), len(own))
     return kept
 
 
@@ -74,17 +78,15 @@ def _units(kinds: set[np.dtype]) -> str:
     return "the files' own floating-point values" if kind.kind == "f" else f"the files' {8 * kind.itemsize}-bit counts"
 
 
-def read_survey(
-    folder: Path, camera: CameraLike | None, focal: float | None, masks: Path | None, skipped: Sequence[Path] = ()
-) -> Survey:
-    """Reads every frame once, so that a bad one is named before any work. Folders in `skipped` hold no frames."""
+def read_survey(folder: Path, camera: CameraLike | None, focal: float | None, masks: Path | None) -> Survey:
+    """Reads every frame once, so that a bad one is named before any work."""
     if camera is not None and focal is not None:
         raise InputError("give a camera or a focal length, not both")
-    root, outputs = image_root(folder), [path.resolve() for path in skipped]
-    outputs = [path for path in outputs if not root.resolve().is_relative_to(path)]
-    paths = [path for path in list_images(folder) if not any(map(path.parent.resolve().is_relative_to, outputs))]
-    paths = _key_frames(paths)
-    if not 0 < len(paths) <= MOST_FRAMES:
+    root, paths = image_root(folder), _key_frames(list_images(folder))
+    names = [path.relative_to(root).as_posix() for path in paths]
+    if odd := [name for name in names if re.search(r"[\0-\x1f\ud800-\udfff]", name)]:
+        raise InputError(f"{odd[0]!a}: COLMAP cannot store this name, which is not UTF-8 text on one line: rename it")
+    if len(paths) > MOST_FRAMES:
         raise InputError(f"{folder}: it has {len(paths):,} frames, and the limit is {MOST_FRAMES:,}")
     sizes, thumbnails, tags, kinds, digest = [], [], [], set(), hashlib.sha256()
     for path in progress(paths, "reading"):
@@ -94,7 +96,6 @@ def read_survey(
         thumbnails.append(thumbnail(as_frame(luminance(image))))
         tags.append(read_exif(data, sizes[-1]))
         kinds.add(image.dtype.newbyteorder("="))
-    names = [path.relative_to(root).as_posix() for path in paths]
     allowed = mask_files(masks, names, sizes) if masks else None
     for mask in allowed or ():
         digest.update(np.packbits(mask).tobytes())

@@ -49,12 +49,14 @@ def _block(lines: list[tuple[int, str]], delimiter: str | None) -> list[tuple[in
     if len(runs) > 1:
         raise InputError(f"line {runs[0][-1][0] + 1} parts two tables, and a file must hold one frame")
     if not runs:
-        raise InputError(f"expected a table of temperatures, with at least {SMALLEST_SIDE} on a line")
+        raise InputError(f"expected a table of temperatures in UTF-8, with at least {SMALLEST_SIDE} on a line")
     return runs[0]
 
 
 def _values(block: list[tuple[int, str]], delimiter: str | None) -> np.ndarray:
-    rows = [_cells(line.rstrip(" \t,;"), delimiter) for _, line in block]
+    rows = [_cells(line, delimiter) for _, line in block]
+    width = max(len(_cells(line.rstrip(" \t,;"), delimiter)) for _, line in block)
+    rows = [row[:width] for row in rows]
     if not _NUMBER.fullmatch(rows[0][0]) and rows[1][0] in ("", "0", "1"):  # A label, such as FLIR's "Frame 1".
         rows[0][0] = ""
     values = np.empty((len(rows), len(rows[0])), np.float32)
@@ -87,9 +89,9 @@ def decode_table(text: str) -> np.ndarray:
         if parts.min() >= 0 and np.abs(parts - whole).mean() > 3 * np.abs(np.diff(whole)).mean():
             raise InputError("its commas seem to be decimal too, which is ambiguous: export it with semicolons")
     for number, line in lines[: lines.index(block[0])]:
-        if (size := re.fullmatch(r"\W*(\d+)\W+(\d+)\W*", line)) and sorted(map(int, size.groups())) != sorted(
-            values.shape
-        ):
+        if (size := re.fullmatch(r"[\s\",;]*(\d+)[\s\",;x]+(\d+)[\s\",;]*", line)) and sorted(
+            map(int, size.groups())
+        ) != sorted(values.shape):
             raise InputError(
                 f"line {number} gives its size as {size[1]}x{size[2]}, but it is {values.shape[1]}x{len(values)}"
             )
