@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import pointnet_desc as pnd
-from pointnet_desc.core.geometry import centred_camera, project, roll_between
+from pointnet_desc.core.geometry import centre, centred_camera, project, roll_between
 from pointnet_desc.core.records import Lens, Matches, View
 from pointnet_desc.core.rigid import move, orientation_errors, rigid
 from pointnet_desc.core.viewpoints import looking_at
@@ -171,3 +171,14 @@ def test_an_overlay_is_not_matched(yard, thermal, tmp_path):
     )
     x, y = found.in_own_pixels.tracks.positions.round().astype(int).clip(0, [239, 191]).T
     assert not found.left_out and errors.max() < 0.5 and stamp[y, x].mean() < 0.002
+
+
+def test_windows_with_little_between_them_give_no_folded_model(thermal, tmp_path):
+    scene = generate_facade(3, 16, wall=0.1)
+    try:
+        model = recovered(scene, tmp_path, thermal)[0].model
+    except pnd.NoAnswer as reason:
+        assert str(reason).startswith("mapping")
+    else:
+        along = [centre(scene.views[frame])[0] for frame in model.posed]
+        assert abs(np.corrcoef(model.centres[model.posed, 0], along)[0, 1]) > 0.995

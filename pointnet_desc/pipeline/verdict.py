@@ -10,7 +10,8 @@ from pointnet_desc.pipeline.evidence import Weighed
 
 _RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different answer.
 _LEAST_INLIERS, _LEAST_FIRMNESS, _LEAST_LEAD = 10, 0.05, 1.0
-_LEAST_LED_SCORE, _LEAST_SCORE, _SURE_SCORE = 8.6, 9.6, 12.0
+_LEAST_LED_SCORE, _LEAST_SCORE, _SURE_SCORE, _SURE_IN_CLUTTER = 8.6, 9.6, 12.3, 12.0
+_SLIVER, _LEAST_SLIVER_SCORE = 0.21, 10.6
 _LEAD_A_POINT = 2.5  # For each point that a score lacks of being sure.
 _USUAL_CONFLICT = 0.05
 
@@ -34,9 +35,12 @@ class Evidence:
         """Why the pose is no answer, if it is none."""
         if self.inliers >= _LEAST_INLIERS and self.firmness < _LEAST_FIRMNESS:
             return "ambiguous: the surfaces that meet could slide or turn on each other, as planes and cylinders do"
-        led = self.lead is None or self.lead >= max(_LEAST_LEAD, _LEAD_A_POINT * (_SURE_SCORE - self.score))
-        # In clutter, poses elsewhere are no rivals, so a lead says less.
-        least = _LEAST_LED_SCORE if led and self.conflict is not None else _LEAST_SCORE
+        in_clutter = self.conflict is None  # There, poses elsewhere are no rivals, so a lead says less.
+        lacking = (_SURE_IN_CLUTTER if in_clutter else _SURE_SCORE) - self.score
+        led = self.lead is None or self.lead >= max(_LEAST_LEAD, _LEAD_A_POINT * lacking)
+        least = _LEAST_LED_SCORE if led and not in_clutter else _LEAST_SCORE
+        if self.overlap < _SLIVER and not in_clutter:  # A corner of any room fits a corner of another.
+            least = _LEAST_SLIVER_SCORE
         if self.inliers < _LEAST_INLIERS or self.score < least:
             return (
                 f"the clouds overlap too little, or not at all: under the best pose {self.inliers} of {self.matches}"

@@ -74,7 +74,10 @@ def with_focals(model: Sparse, scale: float) -> Sparse:
         if lens.source == "focal":
             ratio = free.lenses[index].focal / lens.focal
             if max(ratio, 1 / ratio) > _REFUTED and cost(free, scale) < (1 - _REFUTING_GAIN) * cost(model, scale):
-                raise NoAnswer(f"calibration: the frames fit about {ratio:.1f} times the focal length that was given")
+                raise NoAnswer(
+                    f"calibration: the frames fit about {ratio:.1f} times the focal length that was given:"
+                    " it is wrong, or repeats in the scene misled the matching"
+                )
         elif _is_firm(free, index, scale):
             model = _with_lens(free, index, replace(free.lenses[index], source="data"))
         elif lens.source == "data" and (around or index != main):

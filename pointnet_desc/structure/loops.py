@@ -24,8 +24,8 @@ class TrackGraph:
 
     def __init__(self, keypoints: Keypoints, matched: Mapping[Pair, Matches]) -> None:
         self.keypoints = keypoints
-        self._strengths = {pair: float(matches.scores.sum()) for pair, matches in matched.items()}
-        strongest = sorted(matched, key=lambda pair: -self._strengths[pair])
+        self.strengths = {pair: float(matches.scores.sum()) for pair, matches in matched.items()}
+        strongest = sorted(matched, key=lambda pair: -self.strengths[pair])
         self.edges = {
             pair: matched[pair].indices[np.argsort(-matched[pair].scores, kind="stable")] + keypoints.starts[[*pair]]
             for pair in strongest
@@ -73,13 +73,13 @@ class TrackGraph:
         false, or may close a loop too long for any track: only poses can tell.
         """
         self._forget()
-        best = {frame: self._strengths[pair] for pair in reversed(self.edges) for frame in pair}
+        best = {frame: self.strengths[pair] for pair in reversed(self.edges) for frame in pair}
         for _ in range(_ROUNDS):
             self.trust(
                 (a, b)
                 for a, b in self.doubted
                 if self.groups[a] != self.groups[b]
-                or (self._strengths[a, b] >= least * min(best[a], best[b]) and self._closes_loops((a, b)))
+                or (self.strengths[a, b] >= least * min(best[a], best[b]) and self._closes_loops((a, b)))
             )
 
     def _ends(self, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:

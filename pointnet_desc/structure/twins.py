@@ -31,6 +31,6 @@ def without_twin(model: Sparse, scale: float) -> Sparse:
     if gap > _SAME_MODEL and cost(worse, scale) < (1 + _LEAST_LEAD) * cost(better, scale):
         raise NoAnswer(
             "mapping: the scene and its depth-reversed twin fit equally well, as they do through a long lens:"
-            " add frames from further around it"
+            " add frames from further around it" + (", or give --focal" if unknown_focals(model) else "")
         )
     return better
