@@ -63,8 +63,12 @@ def test_a_box_is_located_in_clutter_from_any_side(box, cli, tmp_path):
     assert cli("codebook", box, "--out", tmp_path / "box", "--views", 92, "--pixels", 260)[0] == 0
     library = pnd.load_library(tmp_path / "box")
     assert np.abs(np.abs((library["box"].points - MIDDLE) / [1, 0.8, 0.6]).max(1) - 1).max() < 0.02
-    for frame, view in map(photograph, range(6)):
-        (found,) = pnd.locate(frame, library, camera=view.camera.matrix).objects
+    results = [
+        (pnd.locate(frame, library, camera=view.camera.matrix), view) for frame, view in map(photograph, range(10))
+    ]
+    reasons = [result.reason for result, _ in results if result.reason]
+    assert len(reasons) <= 1 and all("ambiguous" in reason for reason in reasons)  # One of the views fixes it poorly.
+    for found, view in ((result.objects[0], view) for result, view in results if result.objects):
         assert rotation_angle(found.camera_from_object, view.camera_from_world) < 1.5
         assert np.linalg.norm(move(found.camera_from_object - view.camera_from_world, MIDDLE[None])) < 0.07
     assert not pnd.locate(make_frame(1, 400), library).objects
