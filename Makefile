@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/pointnet-desc demo --out runs/demo --overwrite
 
 test: .venv/.installed-extras
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
 test-cuda: .venv/.installed-extras
 	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'no CUDA device')"
