@@ -15,7 +15,8 @@ from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.progress import progress
 from pointnet_desc.pipeline.mining import Frame
 from pointnet_desc.synthetic.rooms import generate_scans
-from pointnet_desc.tasks.register import describe_cloud, register_described
+from pointnet_desc.tasks.described import Describer
+from pointnet_desc.tasks.register import register_described
 from pointnet_desc.voxels.thin import common_size, scale_of
 
 PAIRS, FRAGMENTS, ROOMS = 400, 20, 40
@@ -33,7 +34,7 @@ def accepted(places: list[list[np.ndarray]], random: np.random.Generator) -> int
     clouds = [cloud for own in places for cloud in own]
     scales, described = (
         list(map(scale_of, clouds)),
-        cache(lambda row, size: describe_cloud(model, clouds[row], size, 0)),
+        cache(lambda row, size: Describer(model, clouds[row], size, 0)),
     )
     pairs, count = [(a, b) for a, b in combinations(range(len(clouds)), 2) if owners[a] != owners[b]], 0
     for pair in progress(random.choice(pairs, PAIRS, replace=False).tolist(), "registering"):

@@ -6,11 +6,13 @@ network:
   sectors: 32
   radii: [2.5, 48]
   layers:
-    - {channels: 32, kernel: [4, 4], stride: [2, 2], padding: 1}
+    - {channels: 16, kernel: [4, 4], stride: [2, 2], padding: 1}
     - {channels: 64, kernel: [3, 3], stride: [2, 2], padding: 1}
-    - {channels: 128, kernel: [2, 3], stride: [2, 1]}
-    - {channels: 256, kernel: [2, 3]}
+    - {channels: 64, kernel: [2, 3], stride: [2, 1]}
+    - {channels: 128, kernel: [2, 1]}
   harmonics: [8, 10, 11, 10, 9, 7, 5, 4]
+pairs:
+  views: {zoom: 1.5, tilt: 1.3}
 fit:
   steps: 3000
   optimizer: muon

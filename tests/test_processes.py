@@ -24,7 +24,8 @@ class Points:
         self.seeds.append(seed)
         values = torch.randn(3, 101, 8, generator=torch.Generator().manual_seed(seed))
         others, samples = ~torch.eye(101, dtype=torch.bool), (values[0] + 0.5 * values[1:]).flatten(0, 1)
-        return Pairs(lambda warps: samples, torch.zeros(202, 1), torch.zeros(202), others, others.any(1))
+        sources = torch.arange(101)
+        return Pairs(lambda warps: samples, torch.zeros(202, 1), torch.zeros(202), others, others.any(1), sources)
 
 class Network(Encoder):
     def __init__(self):

@@ -97,7 +97,7 @@ def test_a_batch_pairs_one_place_and_never_makes_it_its_own_negative(depth, scan
 
 def test_the_margin_loss_by_hand():
     distances = torch.tensor([[0.2, 0.5], [1.5, 0.4]])
-    pairs = Pairs(None, None, None, ~torch.eye(2, dtype=torch.bool), torch.ones(2, dtype=torch.bool))
+    pairs = Pairs(None, None, None, ~torch.eye(2, dtype=torch.bool), torch.ones(2, dtype=torch.bool), None)
     assert margin_loss(1 - distances**2 / 2, pairs) == pytest.approx((0.04 + 0.16 + 0.25 + 0) / 2 / 4)
 
 

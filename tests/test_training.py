@@ -171,7 +171,9 @@ def test_the_module_trains_what_is_not_an_image(tmp_path):
             grids = torch.randn(32, 1, 3, 3, 3, generator=torch.Generator().manual_seed(seed)).repeat(2, 1, 1, 1, 1)
             grids[:, :, 0] = 5 * torch.randn(64, 1, 3, 3)  # A nuisance that the network must learn to ignore.
             others = ~torch.eye(32, dtype=torch.bool)
-            return Pairs(lambda warps: grids, torch.zeros(64, 1), torch.zeros(64), others, others.any(1))
+            return Pairs(
+                lambda warps: grids, torch.zeros(64, 1), torch.zeros(64), others, others.any(1), torch.arange(32)
+            )
 
     class Network(Encoder):
         def __init__(self):

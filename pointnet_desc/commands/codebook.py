@@ -17,8 +17,8 @@ from pointnet_desc.io.meshes import is_mesh, read_mesh, read_textured
 from pointnet_desc.io.sequences import is_sequence
 from pointnet_desc.io.tensors import Stored, StoredRows, read_stored, write_stored
 from pointnet_desc.models import ModelLike, load, load_for, rebuild
-from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.clouds import CloudModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.codebook import Codebook
 from pointnet_desc.synthetic.render import PIXELS, Renderer
 from pointnet_desc.tasks import codebook_cloud, codebook_images, codebook_mesh

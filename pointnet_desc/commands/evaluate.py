@@ -10,8 +10,9 @@ from pointnet_desc.core.errors import InputError
 from pointnet_desc.io.files import claim_outputs, write_csv, write_json, write_text
 from pointnet_desc.io.kinds import kind_of
 from pointnet_desc.models import Kind, ModelLike, load_for
-from pointnet_desc.models.base import ImageModel, Model
+from pointnet_desc.models.base import Model
 from pointnet_desc.models.clouds import CloudModel
+from pointnet_desc.models.images import ImageModel
 
 FILES = METRICS, REPORT = "metrics.json", "report.html"
 BASELINES = {

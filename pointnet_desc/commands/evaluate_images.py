@@ -8,7 +8,7 @@ from pointnet_desc.core.errors import InputError
 from pointnet_desc.evaluation.images import Result, evaluate_model, patch_pairs
 from pointnet_desc.evaluation.truth import PosedTruth, Truth, WarpedTruth
 from pointnet_desc.io import folders
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.report.examples import match_examples
 from pointnet_desc.report.page import render_report
 from pointnet_desc.report.tables import Findings, Table, patch_tables

@@ -20,8 +20,8 @@ from pointnet_desc.io.folders import list_images, mask_files
 from pointnet_desc.io.images import PICTURE_SUFFIXES, encode_picture, is_table, palette_doubt, read_image
 from pointnet_desc.io.kinds import kind_of
 from pointnet_desc.io.sequences import is_frame, is_sequence
-from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.clouds import CloudModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.library import Library
 from pointnet_desc.report.object_pictures import draw_in_cloud, draw_in_frame
 from pointnet_desc.tasks.locate_cloud import locate_in_cloud

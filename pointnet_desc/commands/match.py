@@ -11,7 +11,7 @@ from pointnet_desc.io.files import claim_outputs, write_bytes
 from pointnet_desc.io.folders import mask_files
 from pointnet_desc.io.images import PICTURE_SUFFIXES, encode_picture, palette_doubt, read_image
 from pointnet_desc.models import ModelLike, load_for
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.report.pictures import draw_matches
 from pointnet_desc.tasks.match import MatchResult, match_images
 

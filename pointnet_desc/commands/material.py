@@ -25,7 +25,7 @@ from pointnet_desc.evaluation.truth import WarpedTruth
 from pointnet_desc.io.folders import ImageFiles, image_root, is_posed, list_images, read_posed
 from pointnet_desc.io.meshes import is_mesh, read_textured
 from pointnet_desc.models import load_for
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.patches.augment import PatchSettings
 from pointnet_desc.patches.network import PatchNetwork
 from pointnet_desc.synthetic.render import PIXELS, Renderer

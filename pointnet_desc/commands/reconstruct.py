@@ -25,7 +25,7 @@ from pointnet_desc.io.outputs import note_written, written_in
 from pointnet_desc.io.survey import read_survey
 from pointnet_desc.io.workspace import Workspace
 from pointnet_desc.models import ModelLike, load_for
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.report.reconstruction import render_reconstruction
 from pointnet_desc.structure.fusion import Dense
 from pointnet_desc.structure.surface import mesh_of

@@ -1,6 +1,7 @@
 """`train`."""
 
 import json
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,10 @@ def _resolve(config: str | Path | None, start: Trained[Any] | None, minutes: flo
     kind = start.settings["kind"] if start else ""
     values = load_config(config or _CONFIG_OF_KIND.get(kind, kind)).model_dump(mode="json")
     if start:
-        if config and values["network"] != start.settings:
+        if values["network"]["kind"] != kind:
             raise InputError(f"the network of config {config} is not that of the model to start from")
+        if config and values["network"] != start.settings:
+            logging.getLogger(__name__).warning("fine-tuning keeps the model's network, not that of config %s", config)
         values["network"] = start.settings
         values["fit"]["learning_rate"] *= _FINE_TUNING
     if minutes is not None or steps is not None:
@@ -97,7 +100,7 @@ def train(
     """Train on a folder of frames or scans, or a textured mesh. `minutes` and `steps` replace the config's length."""
     data, out, chosen, processes = Path(data), Path(out), choose_device(device), Processes.here()
     if processes.count > 1 and chosen.type == "cuda":
-        chosen = choose_device(f"cuda:{processes.local_rank}")
+        chosen = choose_device(f"cuda:{processes.cluster.local_rank()}")
     start = load_learned(init, "fine-tuning") if init else None
     default = None if start else "thermal" if is_mesh(data) or kind_of(data) == "images" else "scan"
     settings = _resolve(config or default, start, minutes, steps)

@@ -59,8 +59,13 @@ class Pairs:
     """(N, N + M) whether a first view and a second view or decoy surely show different points."""
     usable: Tensor
     """(N,) false for the padding of a batch whose data held too few points."""
+    sources: Tensor
+    """(N,) which frame or scene each point is of. Points of different ones are negatives, in any two batches."""
 
 
 class PairSource(Protocol):
     def draw(self, seed: int, device: torch.device) -> Pairs:
-        """One batch, which depends on the seed alone, so that a resumed run repeats an unbroken one."""
+        """One batch, which depends on the seed alone, so that a resumed run repeats an unbroken one.
+
+        Consecutive steps have consecutive seeds, and may share work.
+        """

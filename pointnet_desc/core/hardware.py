@@ -4,14 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
+from torch import Tensor
 
 from pointnet_desc.core.errors import InputError
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """Resolve "auto", "cpu", "cuda" or "cuda:N"."""
+    keep_freed_memory()
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = str(name).partition(":")
@@ -27,6 +31,20 @@ def gains_by_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def sent(values: ArrayLike, device: torch.device) -> Tensor:
+    """Host data on the device, in float32 if it is real. Unlike `torch.tensor`, it does not wait for a GPU."""
+    tensor = torch.from_numpy(np.ascontiguousarray(values))
+    tensor = tensor.float() if tensor.is_floating_point() else tensor
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc returns freed blocks to the system until it has seen a larger one freed. Arrays of a frame's size would
+    then be paged in anew at each step, which costs more than the arithmetic on them."""
+    np.empty(30 * 2**20, np.uint8)
 
 
 @cache

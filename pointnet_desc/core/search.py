@@ -1,4 +1,4 @@
-"""Exact Euclidean nearest neighbours, in bounded memory."""
+"""Exhaustive Euclidean nearest neighbours, in bounded memory."""
 
 from collections.abc import Iterator
 
@@ -7,16 +7,19 @@ import torch
 from torch import Tensor
 
 _BLOCK = 2**20  # Distances held at once.
+_SAMPLE = 256
 
 
-def _distance_blocks(queries: np.ndarray, database: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
+def _distance_blocks(
+    queries: np.ndarray, database: np.ndarray, dtype: torch.dtype = torch.float32
+) -> Iterator[tuple[slice, Tensor]]:
     """Squared distances (rows, len(database)), for a few rows of `queries` at a time."""
     left, right = (torch.tensor(np.ascontiguousarray(rows), dtype=torch.float32) for rows in (queries, database))
     middle = right.mean(0)  # About it, the expansion below loses no digits to a common offset.
     left, right = left - middle, right - middle
     # |a - b|^2 = (a, |a|^2, 1) . (-2 b, 1, |b|^2), so that one product does it all.
-    left = torch.column_stack([left, left.square().sum(1), torch.ones(len(left))])
-    right = torch.column_stack([-2 * right, torch.ones(len(right)), right.square().sum(1)])
+    left = torch.column_stack([left, left.square().sum(1), torch.ones(len(left))]).to(dtype)
+    right = torch.column_stack([-2 * right, torch.ones(len(right)), right.square().sum(1)]).to(dtype)
     step = max(32, _BLOCK // len(right))
     for start in range(0, len(left), step):
         yield slice(start, start + step), left[start : start + step] @ right.T
@@ -31,25 +34,33 @@ def nearest(queries: np.ndarray, database: np.ndarray, count: int) -> np.ndarray
     return found
 
 
-def mutual_nearest(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs (M, 2) that are each other's nearest, and each one's distance over that to the runner-up in `second`."""
+def mutual_nearest(
+    first: np.ndarray, second: np.ndarray, dtype: torch.dtype = torch.float32
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs (M, 2) that are each other's nearest, and each one's distance over that to the runner-up in `second`.
+
+    Rows are ranked in `dtype`. The distances of those that win are exact.
+    """
     if not len(first) or not len(second):
         return np.empty((0, 2), np.int64), np.empty(0, np.float32)
-    partner = np.empty(len(first), np.int64)
-    best, runner_up = np.empty((2, len(first)), np.float32)
-    best_of_second = torch.full((len(second),), torch.inf)
-    for rows, distances in _distance_blocks(first, second):
-        best_of_second = torch.minimum(best_of_second, distances.amin(0))
-        values = distances.numpy()
-        partner[rows] = values.argmin(1)  # NumPy's is vectorised, and several times faster than torch's.
-        chosen = np.arange(len(values)), partner[rows]
-        best[rows], values[chosen] = values[chosen], np.inf
-        runner_up[rows] = distances.amin(1).numpy()
-    mutual = np.flatnonzero(best <= best_of_second.numpy()[partner])
-    mutual = np.sort(mutual[np.unique(partner[mutual], return_index=True)[1]])  # Of equal rows, the first.
-    rounding = 1e-5 * float(np.var(second, 0).sum() + np.var(first, 0).sum()) + 1e-30
-    ratios = np.sqrt(np.maximum(best[mutual], rounding) / np.maximum(runner_up[mutual], rounding))
-    return np.column_stack([mutual, partner[mutual]]), ratios
+    partners, columns = np.empty((2, len(first)), np.int64), []
+    best, farthest = np.empty(len(first), f"i{dtype.itemsize}"), 2 ** (8 * dtype.itemsize - 1) - 1
+    for rows, distances in _distance_blocks(first, second, dtype):
+        # A positive float's bits rank as it does. NumPy's argmin is several times faster than torch's, but has no bf16.
+        values = distances.view(torch.from_numpy(best).dtype).numpy()
+        columns.append(values.min(0))
+        partners[0, rows] = values.argmin(1)
+        chosen = np.arange(len(values)), partners[0, rows]
+        best[rows], values[chosen] = values[chosen], farthest
+        partners[1, rows] = values.argmin(1)
+    mutual = np.flatnonzero(best <= np.min(columns, 0)[partners[0]])
+    gaps = (second[partners[:, mutual]] - first[mutual]).astype(np.float32, copy=False)
+    rounding = 1e-5 * float(np.var(second[:_SAMPLE], 0).sum() + np.var(first[:_SAMPLE], 0).sum()) + 1e-30
+    least, runner_up = np.maximum(np.einsum("kmd,kmd->km", gaps, gaps), rounding)
+    order = np.argsort(least, kind="stable")
+    kept = np.sort(order[np.unique(partners[0, mutual[order]], return_index=True)[1]])  # Of tied rows, the nearest.
+    ratios = np.sqrt(least[kept] / runner_up[kept]).clip(max=1) * (len(second) > 1)
+    return np.column_stack([mutual[kept], partners[0, mutual[kept]]]), ratios
 
 
 def nearest_both_ways(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:

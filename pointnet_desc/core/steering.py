@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointnet_desc.core.hardware import gains_by_bfloat16
-
-_VOTERS = 256
+_VOTERS, _FEW_VOTERS, _FEW_PARTNERS = 320, 96, 768
+_CLEAR = 0.2  # The height of a lone peak that needs no more voters.
+_BLOCK = 2**20  # Products held at once.
 _ANGLES, _FINE_ANGLES = 16, 48
 _SHARPNESS = 20.0  # Of the kernel that smooths votes: a sigma of 13 degrees.
 _RIVAL = 0.3  # A peak this high, against the highest, is worth a full match.
@@ -22,9 +22,10 @@ _RIVAL = 0.3  # A peak this high, against the highest, is worth a full match.
 def steer(descriptors: Tensor, frequencies: Tensor, angle: Tensor | float) -> Tensor:
     """The descriptors (..., D) that the image would give if turned by `angle`, which broadcasts against (...)."""
     phase = torch.as_tensor(angle, dtype=descriptors.dtype, device=descriptors.device)[..., None] * frequencies
-    real, imaginary = descriptors[..., 0::2], descriptors[..., 1::2]
     cosine, sine = phase.cos(), phase.sin()
-    return torch.stack([real * cosine - imaginary * sine, real * sine + imaginary * cosine], -1).flatten(-2)
+    swapped = torch.stack([descriptors[..., 1::2], descriptors[..., 0::2]], -1).flatten(-2)
+    along, across = (torch.stack(parts, -1).flatten(-2) for parts in ((cosine, cosine), (-sine, sine)))
+    return (descriptors * along).addcmul_(swapped, across)
 
 
 def _complex(descriptors: Tensor) -> Tensor:
@@ -55,18 +56,16 @@ def best_rolls(first: Tensor, second: Tensor, frequencies: Tensor) -> tuple[Tens
     return torch.from_numpy(np.take_along_axis(products, choice[..., None], -1)[..., 0]), angles[choice]
 
 
-def likely_rolls(first: Tensor, second: Tensor, frequencies: Tensor) -> list[float]:
-    """The angles by which `second` (M, D) may be turned against `first` (N, D), likeliest first.
+def _peaks(voters: Tensor, others: Tensor, frequencies: Tensor, dtype: torch.dtype) -> tuple[list[float], float]:
+    """The angles that get the most votes, and the best one's height.
 
-    The first rows of `first` each vote for the angle at which they find their best partner, by how much better it is
-    than any at a clearly different angle. A scene with a symmetry gives several peaks.
+    Each voter chooses the angle at which it finds its best partner, by how much better that is than any at a clearly
+    different angle.
     """
-    voters = first[:_VOTERS]
     angles = torch.arange(_ANGLES) * (2 * math.pi / _ANGLES)
-    dtype = torch.bfloat16 if gains_by_bfloat16(first.device) else torch.float32  # Exact enough for a vote.
-    turned = steer(voters, frequencies, angles[:, None]).to(dtype)
-    parts = [torch.stack([(one @ part.T).amax(1) for one in turned]) for part in second.to(dtype).split(8192)]
-    likeness = torch.stack(parts).amax(0).float()
+    turned = steer(voters, frequencies, angles[:, None]).flatten(0, 1).to(dtype)
+    parts = [(part @ turned.T).amax(0) for part in others.to(dtype).split(_BLOCK // len(turned))]
+    likeness = torch.stack(parts).amax(0).float().unflatten(0, (_ANGLES, -1))
     best, choice = likeness.max(0)
     apart = (angles[:, None] - angles[choice]).cos() < math.cos(1.5 * 2 * math.pi / _ANGLES)
     margin = best - likeness.masked_fill(~apart, -1).amax(0)
@@ -77,4 +76,13 @@ def likely_rolls(first: Tensor, second: Tensor, frequencies: Tensor) -> list[flo
     fine = torch.arange(-90, 90) * (math.pi / 90)
     density = (_SHARPNESS * ((fine[:, None] - votes).cos() - 1)).exp() @ margin.square()
     is_peak = (density >= density.roll(1)) & (density > density.roll(-1)) & (density >= _RIVAL * density.max())
-    return fine[is_peak][density[is_peak].argsort(descending=True)][:3].tolist() or [0.0]
+    return fine[is_peak][density[is_peak].argsort(descending=True)][:3].tolist() or [0.0], float(density.max())
+
+
+def likely_rolls(first: Tensor, second: Tensor, frequencies: Tensor, dtype: torch.dtype = torch.float32) -> list[float]:
+    """The angles by which `second` (M, D) may be turned against `first` (N, D), likeliest first.
+
+    Both have their strongest rows first, and a few of those mostly decide. A scene with a symmetry gives several.
+    """
+    rolls, height = _peaks(first[:_FEW_VOTERS], second[:_FEW_PARTNERS], frequencies, dtype)
+    return rolls if len(rolls) == 1 and height >= _CLEAR else _peaks(first[:_VOTERS], second, frequencies, dtype)[0]

@@ -17,7 +17,7 @@ from pointnet_desc.core.records import Features
 from pointnet_desc.evaluation.outcomes import Outcome, summarise
 from pointnet_desc.evaluation.patches import PatchPairs, Scored, by_distance, by_vote, draw_pairs
 from pointnet_desc.evaluation.truth import Truth
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 
 LEAST_DISTANCE = 8.0
 """Pixels between a false partner and the true one."""

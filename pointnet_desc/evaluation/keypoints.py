@@ -15,8 +15,9 @@ from pointnet_desc.core.records import DepthSequence, MatchedScans
 from pointnet_desc.core.rigid import move
 from pointnet_desc.evaluation.patches import PatchPairs, Scored, by_distance
 from pointnet_desc.evaluation.registration import TruePair
-from pointnet_desc.models.base import ImageModel, Model
+from pointnet_desc.models.base import Model
 from pointnet_desc.models.clouds import CloudModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.mining import (
     LEAST_SEPARATION,
     OCCLUSION,

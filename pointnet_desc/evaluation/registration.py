@@ -19,13 +19,15 @@ from pointnet_desc.core.search import mutual_nearest
 from pointnet_desc.io.clouds import read_cloud
 from pointnet_desc.io.threedmatch import BenchmarkScene, read_log
 from pointnet_desc.models.clouds import CloudModel
-from pointnet_desc.tasks.register import Described, describe_cloud, register_described
+from pointnet_desc.tasks.described import Describer
+from pointnet_desc.tasks.register import register_clouds, register_described
 from pointnet_desc.voxels.thin import Scale, common_size, scale_of
 
 ERROR_LIMIT = 0.2
 """Metres. The published test is that the error's square is at most 0.04."""
 _INLIER, _LEAST_INLIER_RATIO = 0.1, 0.05
 _CACHED = 256  # Fragments at a voxel size.
+_TIMED = 16  # One pair in so many.
 CONDITIONS = ("plain", "rotated")
 _BY_SCENE = ("inlier_ratio", "feature_match_recall", "recall")
 
@@ -61,7 +63,8 @@ class Attempt:
     accepted: bool
     inlier_ratio: float
     voxel_size: float
-    seconds: float
+    seconds: float | None
+    """From points to pose, if this pair was timed."""
 
     @cached_property
     def error(self) -> float:
@@ -86,29 +89,30 @@ def fragment_turn(index: int, rotated: bool, seed: int) -> np.ndarray:
 
 
 def _attempt_scene(model: CloudModel, pairs: Sequence[TruePair], rotated: bool, seed: int) -> list[Attempt]:
-    """As `register` does with no options. Each fragment is described once a voxel size, and timed as if every time."""
+    """As `register` does with no options. Each fragment is described once a voxel size, so time is taken apart."""
 
     @lru_cache(_CACHED)
-    def fragment(index: int) -> tuple[np.ndarray, Scale, float]:
-        cloud, start = (
-            move(fragment_turn(index, rotated, seed), read_cloud(pairs[0].scene.fragment(index))),
-            time.perf_counter(),
-        )
-        return cloud, scale_of(cloud), time.perf_counter() - start
+    def fragment(index: int) -> tuple[np.ndarray, Scale]:
+        cloud = move(fragment_turn(index, rotated, seed), read_cloud(pairs[0].scene.fragment(index)))
+        return cloud, scale_of(cloud)
 
     @lru_cache(_CACHED)
-    def described(index: int, voxel_size: float) -> tuple[Described, float]:
-        (cloud, _, seconds), start = fragment(index), time.perf_counter()
-        return describe_cloud(model, cloud, voxel_size, seed), seconds + time.perf_counter() - start
+    def describer(index: int, voxel_size: float) -> Describer:
+        return Describer(model, fragment(index)[0], voxel_size, seed)
 
-    attempts = []
+    attempts, timed = [], {id(pair) for _, own in groupby(pairs, lambda pair: pair.scene) for pair in [*own][::_TIMED]}
     for pair in progress(pairs, pairs[0].scene.name):
-        voxel_size = common_size([fragment(index)[1] for index in (pair.source, pair.target)])
-        (source, first), (target, second) = (described(index, voxel_size) for index in (pair.source, pair.target))
-        start = time.perf_counter()
-        result = register_described(source, target, seed)
-        seconds = first + second + time.perf_counter() - start
+        (first, first_scale), (second, second_scale) = fragment(pair.source), fragment(pair.target)
+        voxel_size, seconds = common_size([first_scale, second_scale]), None
+        describers = describer(pair.source, voxel_size), describer(pair.target, voxel_size)
+        if id(pair) in timed:
+            start = time.perf_counter()
+            result = register_clouds(model, first, second, None, seed)
+            seconds = time.perf_counter() - start
+        else:
+            result = register_described(*describers, seed)
 
+        source, target = (own.first() for own in describers)
         of_source, of_target = (fragment_turn(index, rotated, seed) for index in (pair.source, pair.target))
         rows = mutual_nearest(source.keypoints.descriptors, target.keypoints.descriptors)[0]
         moved = move(of_target @ pair.target_from_source @ of_source.T, source.positions(rows[:, 0]))
@@ -153,5 +157,5 @@ def summarise(attempts: Sequence[Attempt]) -> dict[str, Any]:
     names = dict.fromkeys(attempt.pair.scene.name for attempt in attempts)
     scenes = {name: _rates([attempt for attempt in attempts if attempt.pair.scene.name == name]) for name in names}
     means = {key: float(np.mean([scene[key] for scene in scenes.values()])) for key in _BY_SCENE}
-    milliseconds = 1000 * float(np.median([attempt.seconds for attempt in attempts]))
+    milliseconds = 1000 * float(np.median([attempt.seconds for attempt in attempts if attempt.seconds]))
     return _rates(attempts) | means | {"pair_ms": milliseconds, "scenes": scenes}

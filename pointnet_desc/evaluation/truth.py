@@ -12,8 +12,8 @@ from pointnet_desc.core.frames import as_frame, as_mask, inside, warp_mask
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import PosedImages, Tracks
 from pointnet_desc.evaluation.warps import warped_views
-from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.classical import Harris, Sift, harris_corners
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.tracks import TOLERANCE, build_tracks, distinct, overlapping_pairs
 from pointnet_desc.pipeline.verify import TRANSFER_TOLERANCE, fit_homography, fit_relative_pose
 

@@ -12,11 +12,8 @@ from torch import Tensor
 
 from pointnet_desc.core import steering
 from pointnet_desc.core.errors import InputError
-from pointnet_desc.core.frames import as_frame, as_mask
 from pointnet_desc.core.records import Features, Matches
 from pointnet_desc.core.search import coherent, mutual_nearest
-
-MAX_POINTS = 2048
 
 
 def as_points(points: ArrayLike, dimensions: int) -> np.ndarray:
@@ -36,6 +33,9 @@ class Model(ABC):
     coherence = True
     """Whether matches need the same matches around them by default."""
     frequencies: Tensor | None = None
+    device = torch.device("cpu")
+    ranked_in = torch.float32
+    """The precision in which descriptors are searched, which need be no more than they were computed in."""
 
     def __init__(self, settings: dict[str, Any], weights: dict[str, Tensor] | None = None) -> None:
         """`settings` and `weights` are all that it takes to build the model again."""
@@ -76,7 +76,7 @@ class Model(ABC):
         if self.frequencies is None or not len(first) or not len(second):
             return []
         left, right = (torch.from_numpy(np.array(rows, np.float32)) for rows in (first, second))
-        return steering.likely_rolls(left, right, self.frequencies)
+        return steering.likely_rolls(left, right, self.frequencies, self.ranked_in)
 
     def match(
         self,
@@ -99,43 +99,9 @@ class Model(ABC):
 
         def at(angle: float | None) -> Matches:
             turned = a.descriptors if angle is None else self.steer(a.descriptors, angle)
-            indices, ratios = mutual_nearest(turned, b.descriptors)
+            indices, ratios = mutual_nearest(turned, b.descriptors, self.ranked_in)
             matches = Matches(indices, 1 - ratios, angle).select(ratios < ratio)
             return matches.select(coherent(*matches.points(a, b))) if coherence else matches
 
         rolls = self.likely_rolls(a.descriptors, b.descriptors) if roll is None else [roll]
         return max(map(at, rolls), key=lambda matches: matches.scores.sum()) if rolls else at(None)
-
-
-class ImageModel(Model):
-    """Checks images, masks and points at the door, so that each descriptor holds its own method alone."""
-
-    takes = "images"
-    query_points = MAX_POINTS
-    """The fewest features that `locate` asks of a frame."""
-    on_grid = False
-    """Whether `extract` lays its points on a grid, and detects nothing."""
-
-    @abstractmethod
-    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Up to `count` points inside the mask, strongest first, and their descriptors."""
-
-    @abstractmethod
-    def _describe(self, frame: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Descriptors of one or more points."""
-
-    def extract(self, image: ArrayLike, /, mask: ArrayLike | None = None, max_points: int = MAX_POINTS) -> Features:
-        """Features of a 2-D array in any units, where `mask` is not zero. A constant image has none."""
-        frame = as_frame(image)
-        allowed = None if mask is None else as_mask(mask, frame)
-        if max_points < 1:
-            raise InputError(f"max_points must be at least 1, not {max_points}")
-        if frame.min() == frame.max():
-            return Features(np.empty((0, 2)), np.empty((0, self.size), np.float32), self.model_id)
-        points, descriptors = self._extract(frame, allowed, max_points)
-        return Features(points.astype(np.float64), descriptors, self.model_id)
-
-    def describe(self, image: ArrayLike, points: ArrayLike, /) -> np.ndarray:
-        """Descriptors (N, D) at pixels (N, 2). Where `extract` estimates an angle or a size, this fixes it."""
-        frame, positions = as_frame(image), as_points(points, 2).astype(np.float32)
-        return self._describe(frame, positions) if len(positions) else np.empty((0, self.size), np.float32)

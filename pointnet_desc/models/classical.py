@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from pointnet_desc.core.frames import to_bytes
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import Found, ImageModel
 from pointnet_desc.patches.sample import around, sample, square_offsets
 
 
@@ -34,7 +34,7 @@ class Sift(ImageModel):
     def _root(descriptors: np.ndarray) -> np.ndarray:
         return np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1e-9))
 
-    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> Found:
         # OpenCV keeps its best points before it applies a mask, so with a mask it has to keep them all.
         sift = cv2.SIFT.create(count if mask is None else 0, contrastThreshold=0.002, enable_precise_upscale=True)
         keypoints, descriptors = sift.detectAndCompute(to_bytes(frame), None if mask is None else mask.astype(np.uint8))
@@ -58,7 +58,7 @@ class Harris(ImageModel):
     def __init__(self) -> None:
         super().__init__({"kind": "harris"})
 
-    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> Found:
         points = harris_corners(frame, mask, count)
         return points, self.describe(frame, points)
 

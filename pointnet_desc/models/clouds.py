@@ -37,7 +37,6 @@ class CloudModel(Model):
     takes = "point clouds"
     ratio = np.inf
     coherence = False
-    device = torch.device("cpu")
 
     @abstractmethod
     def _describe(self, surface: Surface, centres: Tensor) -> Tensor:
@@ -53,14 +52,14 @@ class CloudModel(Model):
     @torch.inference_mode()
     @denormals_flushed()
     def keypoints(
-        self, surface: Surface, max_points: int | None = None, seed: int = 0
+        self, surface: Surface, max_points: int | None = None, seed: int = 0, skip: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of some of the surface's points, and their descriptors."""
+        """The rows of some of the surface's points, less the first `skip` of them, and their descriptors."""
         if max_points is None:
             max_points = keypoint_count(surface)
         if max_points < 1:
             raise InputError(f"max_points must be at least 1, not {max_points}")
-        rows = pick(surface.roughness.cpu(), max_points, Chance(seed)).numpy()
+        rows = pick(surface.roughness.cpu(), max_points, Chance(seed))[skip:].numpy()
         return rows, self._describe(surface, surface.points[rows]).cpu().numpy()
 
     def extract(

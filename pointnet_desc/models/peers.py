@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.frames import inside, to_bytes
-from pointnet_desc.core.hardware import gains_by_bfloat16
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.core.hardware import gains_by_bfloat16, sent
 from pointnet_desc.models.classical import harris_corners
+from pointnet_desc.models.images import Found, ImageModel
 
 _CANDIDATES = 20_000  # Detected before a mask is applied.
 
@@ -36,10 +36,10 @@ class _Peer(ImageModel):
         raise NotImplementedError
 
     def _image(self, frame: np.ndarray) -> Tensor:
-        return torch.from_numpy(to_bytes(frame, self.equalised)).to(self.device)[None, None] / 255
+        return sent(to_bytes(frame, self.equalised), self.device)[None, None] / 255
 
 
-def _within(points: Tensor, descriptors: Tensor, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _within(points: Tensor, descriptors: Tensor, mask: np.ndarray | None, count: int) -> Found:
     positions = points.cpu().numpy()
     kept = (np.arange(len(positions)) if mask is None else np.flatnonzero(inside(mask, positions)))[:count]
     return positions[kept], descriptors.cpu().numpy()[kept]
@@ -55,9 +55,15 @@ class XFeat(_Peer):
         return network
 
     @torch.inference_mode()
-    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
-        found = self.network.detectAndCompute(self._image(frame), count if mask is None else _CANDIDATES)[0]
-        return _within(found["keypoints"], found["descriptors"], mask, count)
+    def _extract_alike(self, frames: list[np.ndarray], masks: list[np.ndarray | None], count: int) -> list[Found]:
+        candidates = count if all(mask is None for mask in masks) else _CANDIDATES
+        found = self.network.detectAndCompute(torch.cat([self._image(frame) for frame in frames]), candidates)
+        return [
+            _within(own["keypoints"], own["descriptors"], mask, count) for own, mask in zip(found, masks, strict=True)
+        ]
+
+    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> Found:
+        return self._extract_alike([frame], [mask], count)[0]
 
     @torch.inference_mode()
     def _describe(self, frame: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -83,7 +89,7 @@ class Aliked(_Peer):
         return features, scores, (torch.tensor(frame.shape[::-1], device=self.device) - 1) / 2
 
     @torch.inference_mode()
-    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> Found:
         features, scores, half = self._maps(frame)
         allowed = 1 if mask is None else torch.from_numpy(mask).to(self.device)
         (points,), (strengths,), _ = self.network.dkd(scores * allowed)
@@ -106,7 +112,7 @@ class _PatchPeer(_Peer):
     def _encode(self, patches: Tensor) -> Tensor:
         return self.network(patches)
 
-    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _extract(self, frame: np.ndarray, mask: np.ndarray | None, count: int) -> Found:
         points = harris_corners(frame, mask, count)
         return points, self.describe(frame, points)
 

@@ -25,6 +25,8 @@ class Trained(Model, Generic[Network]):
         suits = network.suits_bfloat16 and gains_by_bfloat16(device)
         in_bfloat16 = suits if precision == "auto" else precision == "bf16"
         self.network = network.to(device).compute_in(torch.bfloat16 if in_bfloat16 else torch.float32)
+        if in_bfloat16 and network.suits_bfloat16 and gains_by_bfloat16(torch.device("cpu")):
+            self.ranked_in = torch.bfloat16
 
     @abstractmethod
     def _untrained(self) -> Network:

@@ -5,6 +5,7 @@ because its random modules clamp to [0, 1], draw from the global generator and g
 """
 
 import math
+from dataclasses import dataclass
 
 import torch
 from kornia.enhance import adjust_gamma
@@ -14,6 +15,7 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnet_desc.core.chance import Chance
+from pointnet_desc.core.hardware import sent
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.patches.sensor import SensorSettings, add_sensor_noise
 
@@ -82,7 +84,7 @@ def random_homographies(
 ) -> Tensor:
     """`view_from_frame` (N, 3, 3), one for each angle in `roll`. Sizes are (height, width)."""
     count = len(roll)
-    frame_centre, view_centre = (roll.new_tensor([[w - 1, h - 1]]) / 2 for h, w in (frame_size, view_size))
+    frame_centre, view_centre = (sent([[w - 1, h - 1]], roll.device) / 2 for h, w in (frame_size, view_size))
     centred = _linear_maps(chance.signed(count, 4), settings.zoom, settings.tilt, settings.turn, roll)
     centred[:, 2, :2] = settings.perspective * chance.signed(count, 2) / view_centre.max()
     shift = 2 * view_centre * settings.shift * chance.signed(count, 2)
@@ -109,20 +111,41 @@ def photograph(views: Tensor, sensors: int, settings: ViewSettings, chance: Chan
     return add_sensor_noise(views, sensors, settings.sensor, chance)
 
 
-def random_relief(offsets: Tensor, count: int, settings: PatchSettings, chance: Chance) -> Tensor:
-    """`count` copies (count, h w, 2) of a patch's offsets (h, w, 2), bent, and in some with a half-plane slid."""
-    flat = offsets.flatten(0, 1)
-    normal = torch.nn.functional.normalize(chance.normal(count, 2), dim=1)
-    distance = 2 + 0.6 * flat.abs().max() * chance.unit(count, 1).square()
-    beyond = ((normal @ flat.T - distance) / 4).clamp(0, 1)
-    slide = settings.parallax * chance.normal(count, 1, 2) * (chance.unit(count, 1, 1) < settings.parallax_share)
-    x, y = (flat / 32).unbind(1)
-    squares = torch.stack([x * x, 2**0.5 * x * y, y * y], 1)
-    bent = flat + squares @ (settings.bend * chance.unit(count, 1, 1) * chance.normal(count, 3, 2))
-    return torch.baddbmm(bent, beyond[:, :, None], slide)
+@dataclass(frozen=True)
+class Relief:
+    """How each of N patches is bent, and how a half-plane of it slides."""
+
+    bends: Tensor
+    """(N, 3, 2) pixels for each of the squares in `warp_offsets`."""
+    edges: Tensor
+    """(N, 3) affine functions of an offset, which rise from 0 to 1 across the edge."""
+    slides: Tensor
+    """(N, 1, 2)"""
 
 
-def warp_offsets(offsets: Tensor, points: Tensor, warps: Tensor, rolls: Tensor, settings: PatchSettings) -> Tensor:
-    """Where patches read (N, P, 2), for offsets (N, P, 2) about points (N, 2) and warps (N, 6) in [-1, 1]."""
-    linear = _linear_maps(warps, settings.zoom, settings.tilt, settings.turn, rolls)[:, :2, :2]
-    return torch.baddbmm((points + settings.jitter * warps[:, 4:])[:, None], offsets, linear.mT)
+def random_relief(count: int, reach: Tensor, settings: PatchSettings, chance: Chance) -> Relief:
+    """For patches that extend `reach` pixels from their points."""
+    normals = torch.nn.functional.normalize(chance.normal(count, 2), dim=1)
+    distances = 2 + 0.6 * reach * chance.unit(count, 1).square()
+    return Relief(
+        settings.bend * chance.unit(count, 1, 1) * chance.normal(count, 3, 2),
+        torch.cat([normals, -distances], 1) / 4,
+        settings.parallax * chance.normal(count, 1, 2) * (chance.unit(count, 1, 1) < settings.parallax_share),
+    )
+
+
+def warp_offsets(
+    offsets: Tensor, points: Tensor, warps: Tensor, rolls: Tensor, settings: PatchSettings, relief: Relief | None = None
+) -> Tensor:
+    """Where patches read (N, h, w, 2), for offsets (h, w, 2) about points (N, 2) and warps (N, 6) in [-1, 1]."""
+    x, y = offsets.flatten(0, 1).T
+    terms = torch.stack([x, y, torch.ones_like(x), x * x / 1024, 2**0.5 * x * y / 1024, y * y / 1024])
+    linear = _linear_maps(warps, settings.zoom, settings.tilt, settings.turn, rolls)[:, :2, :2].mT
+    factors = [linear, (points + settings.jitter * warps[:, 4:])[:, None]]
+    if relief is None:
+        planes = torch.cat(factors, 1).mT @ terms[:3]
+    else:
+        planes = torch.cat([*factors, relief.bends @ linear], 1).mT.contiguous() @ terms
+        planes = planes.addcmul((relief.edges @ terms[:3]).clamp(0, 1)[:, None], (relief.slides @ linear).mT)
+    # x and y are worked out apart, because operations along an axis of length two are several times slower.
+    return torch.view_as_real(torch.complex(planes[:, 0], planes[:, 1])).unflatten(1, offsets.shape[:2])

@@ -5,13 +5,13 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def blur(images: Tensor, radius: int = 1) -> Tensor:
-    """A binomial blur, close to a Gaussian with a variance of radius / 2."""
-    images = functional.pad(images, (radius,) * 4, mode="replicate")
+def blur(images: Tensor, radius: int = 1, margin: int = 0) -> Tensor:
+    """A binomial blur, close to a Gaussian with a variance of radius / 2, with a `margin` of more pixels all round."""
+    images = functional.pad(images, (radius + margin,) * 4, mode="replicate")
     for _ in range(2 * radius):
         images = images[..., 1:] + images[..., :-1]
         images = images[..., 1:, :] + images[..., :-1, :]
-    return images * 16.0**-radius
+    return images.mul_(16.0**-radius)
 
 
 def halve(images: Tensor) -> Tensor:
@@ -25,7 +25,9 @@ def resize(images: Tensor, like: Tensor) -> Tensor:
 
 def window_maximum(images: Tensor, radius: int) -> Tensor:
     images = functional.pad(images, (radius,) * 4, mode="replicate")
-    for _ in range(2 * radius):
-        images = torch.maximum(images[..., 1:], images[..., :-1])
-        images = torch.maximum(images[..., 1:, :], images[..., :-1, :])
+    side = 1
+    while step := min(side, 2 * radius + 1 - side):
+        images = torch.maximum(images[..., step:], images[..., :-step])
+        images = torch.maximum(images[..., step:, :], images[..., :-step, :])
+        side += step
     return images

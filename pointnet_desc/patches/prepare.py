@@ -29,10 +29,10 @@ def stretch(frames: Tensor) -> Tensor:
 def level(frames: Tensor) -> Tensor:
     """Like `stretch`, but compressing what lies outside: a dead pixel shrinks to at most one span beyond."""
     low, span = _value_range(frames)
-    scaled = (frames - low) / span
+    scaled = (frames - low).div_(span)
     inside = scaled.clamp(0, 1)
     excess = scaled - inside
-    return inside + excess / (1 + excess.abs())
+    return inside.addcdiv(excess, excess.abs().add_(1))
 
 
 def local_mean(frames: Tensor) -> Tensor:
@@ -47,5 +47,5 @@ def normalise(frames: Tensor) -> Tensor:
     # Means of roots, so that a few violent edges (a border, the sky) do not set the floor for the whole frame.
     typical = deviation.sqrt().mean((2, 3), keepdim=True).square()
     noise = (detail - blur(detail)).abs().sqrt().mean((2, 3), keepdim=True).square()
-    contrast = detail / (deviation + 2 * noise + typical + 1e-4)
-    return contrast * (1 + 0.5 * contrast.abs()).rsqrt()
+    contrast = detail / (deviation + (2 * noise + typical + 1e-4))
+    return contrast * contrast.abs().mul_(0.5).add_(1).rsqrt_()

@@ -21,14 +21,14 @@ def polar_offsets(radii: Tensor, sectors: int) -> Tensor:
 
 def sample(frames: Tensor, positions: Tensor, octave: int = 0, outside: str = "zeros") -> Tensor:
     """Values (B N, 1, h, w) at `positions` (B, N, h, w, 2), from frames that were halved `octave` times."""
-    size = torch.tensor([frames.shape[-1], frames.shape[-2]], device=frames.device) * 2**octave
+    scale = 2.0 ** (1 - octave) / torch.cat([frames.new_full((1,), side) for side in frames.shape[:1:-1]])
     # Rows are scaled whole, because broadcasting along an axis of length two is several times slower.
-    scale = (2 / size).repeat(positions.shape[-2])
-    grid = torch.addcmul(scale / 2 - 1, positions.flatten(-2), scale)
+    scale = scale.repeat(positions.shape[2] * positions.shape[3])
+    grid = torch.addcmul(scale / 2 - 1, positions.flatten(2), scale)
     if not torch.compiler.is_exporting() and len(frames) == 1:
         # On a CPU, grid_sample gives each frame one thread.
         frames = frames.expand(math.gcd(positions.shape[1], 8), -1, -1, -1)
-    grid = grid.reshape(frames.shape[0], -1, *positions.shape[-2:])
+    grid = grid.reshape(frames.shape[0], 1, -1, 2)
     values = functional.grid_sample(frames, grid, padding_mode=outside, align_corners=False)
     return values.reshape(-1, 1, *positions.shape[2:4])
 

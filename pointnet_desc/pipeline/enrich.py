@@ -15,7 +15,7 @@ from pointnet_desc.core.records import Features, View
 from pointnet_desc.core.rigid import move
 from pointnet_desc.core.smooth import local_planes
 from pointnet_desc.core.viewpoints import icosphere, looking_at, unit
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.cluster import Sightings
 from pointnet_desc.pipeline.landmarks import landmarks
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from pointnet_desc.core.frames import as_frame
 from pointnet_desc.core.records import Features
-from pointnet_desc.models.base import MAX_POINTS, ImageModel
 from pointnet_desc.models.classical import harris_corners
+from pointnet_desc.models.images import MAX_POINTS, ImageModel
 
 
 def landmarks(

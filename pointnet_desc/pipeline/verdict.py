@@ -12,6 +12,7 @@ _RIVAL = 8.0  # Voxels from the best pose, beyond which another is a different a
 _LEAST_INLIERS, _LEAST_FIRMNESS, _LEAST_LEAD = 10, 0.05, 1.0
 _LEAST_LED_SCORE, _LEAST_SCORE, _SURE_SCORE, _SURE_IN_CLUTTER = 8.6, 9.6, 12.3, 12.0
 _SLIVER, _LEAST_SLIVER_SCORE = 0.21, 10.6
+_AMPLE_SCORE, _AMPLE_LEAD = 11.0, 3.0
 _LEAD_A_POINT = 2.5  # For each point that a score lacks of being sure.
 _USUAL_CONFLICT = 0.05
 
@@ -47,6 +48,10 @@ class Evidence:
                 f" matches agree, and {self.fit:.0%} of the points that meet lie on one surface"
             )
         return None if led else "ambiguous: two different poses fit about equally well"
+
+    def beyond_doubt(self) -> bool:
+        """Whether more keypoints would only confirm the pose. Fewer give a right pose a lower score, not a higher."""
+        return self.score >= _AMPLE_SCORE and (self.lead is None or self.lead >= _AMPLE_LEAD) and not self.objection()
 
 
 def choose(

@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 
 from pointnet_desc.core.index import Inverted
 from pointnet_desc.core.records import Features, Matches
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.match import Keying
 from pointnet_desc.pipeline.verify import fit_fundamental
 from pointnet_desc.structure.records import Pair

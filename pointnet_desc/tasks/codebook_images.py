@@ -15,7 +15,7 @@ from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Camera, Features, PosedImages, Tracks
 from pointnet_desc.core.resizing import at_working_size
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.cluster import Sightings, cluster_stream
 from pointnet_desc.pipeline.codebook import LEAST_POINTS, Codebook
 from pointnet_desc.pipeline.enrich import enrich, sightings

@@ -12,8 +12,8 @@ from pointnet_desc.core.chance import derive_seed
 from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.frames import luminance
 from pointnet_desc.core.hardware import serial_numpy
-from pointnet_desc.models.base import ImageModel
 from pointnet_desc.models.classical import harris_corners
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.cluster import Sightings, cluster_stream
 from pointnet_desc.pipeline.codebook import LEAST_POINTS, Codebook
 from pointnet_desc.pipeline.enrich import degraded, near, sightings

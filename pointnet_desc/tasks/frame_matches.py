@@ -14,7 +14,7 @@ from pointnet_desc.core.resizing import fitted
 from pointnet_desc.core.stripes import without_stripes
 from pointnet_desc.core.threads import in_threads
 from pointnet_desc.io.workspace import Workspace
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.landmarks import landmarks
 from pointnet_desc.pipeline.pattern import SensorPattern
 from pointnet_desc.structure.pairs import choose_pairs, verified_matches

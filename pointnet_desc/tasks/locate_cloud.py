@@ -13,8 +13,9 @@ from pointnet_desc.pipeline.evidence import Keypoints
 from pointnet_desc.pipeline.icp import Target
 from pointnet_desc.pipeline.library import Known, Library
 from pointnet_desc.pipeline.match import Pairing
+from pointnet_desc.tasks.described import Described, Describer
 from pointnet_desc.tasks.located import Found, Located, Search
-from pointnet_desc.tasks.register import MATCHES, Described, align, describe_cloud
+from pointnet_desc.tasks.register import THOROUGH, align
 from pointnet_desc.voxels.thin import thin
 
 _MOST_KEYPOINTS = 100_000
@@ -34,11 +35,12 @@ def find_motion(known: Known, pairing: Pairing, scene: Described, seed: int) -> 
     """The best pose, however poor."""
     if len(pairing) < 3:
         return None
-    rows = np.column_stack([known.book.point_ids[pairing.centres], pairing.features])[:MATCHES]
-    motion, evidence = align(_as_described(known), scene, rows, seed, in_clutter=True)
+    rows = np.column_stack([known.book.point_ids[pairing.centres], pairing.features])[: THOROUGH.matches]
+    found = align(_as_described(known), scene, rows, seed, in_clutter=True)
+    motion = found.refined()
     own, seen = known.book.points[rows[:, 0]], scene.positions(rows[:, 1])
     inliers = np.linalg.norm(move(motion, own) - seen, axis=1) < INLIER * scene.voxel_size
-    return Found(known.name, motion, evidence, seen[inliers], own[inliers])
+    return Found(known.name, motion, found.evidence, seen[inliers], own[inliers])
 
 
 def _unsuited(cloud: np.ndarray, size: float) -> str | None:
@@ -59,6 +61,6 @@ def locate_in_cloud(library: Library, cloud: np.ndarray, seed: int) -> Located:
         if cause := _unsuited(cloud, size):
             search.failure = f"{cause}: check that it is in the codebook's units"
             continue
-        scene = describe_cloud(cast(CloudModel, shelf.model), cloud, size, seed, _MOST_KEYPOINTS)
+        scene = Describer(cast(CloudModel, shelf.model), cloud, size, seed, _MOST_KEYPOINTS).first()
         search.through(shelf, scene.keypoints.descriptors, partial(find_motion, scene=scene, seed=seed))
     return search.conclusion()

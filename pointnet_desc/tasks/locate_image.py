@@ -12,7 +12,7 @@ from pointnet_desc.core.records import Camera, Features
 from pointnet_desc.core.resizing import resized, resized_camera, resized_pixels, working_scale
 from pointnet_desc.core.rigid import rigid
 from pointnet_desc.core.stripes import without_stripes
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline import pose
 from pointnet_desc.pipeline.codebook import Codebook
 from pointnet_desc.pipeline.landmarks import landmarks

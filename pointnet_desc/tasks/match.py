@@ -10,7 +10,7 @@ from pointnet_desc.core.frames import as_frame
 from pointnet_desc.core.geometry import transform
 from pointnet_desc.core.records import Features
 from pointnet_desc.core.stripes import without_stripes
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.repeats import telling
 from pointnet_desc.pipeline.verify import TRANSFER_TOLERANCE, Fit, fit_fundamental, fit_homography
 
@@ -109,7 +109,7 @@ def match_images(
 ) -> MatchResult:
     """Unless the evidence is ample, the second image is also tried as its negative: black-hot against white-hot."""
     first, second = (without_stripes(as_frame(image)) for image in images)
-    a, b = model.extract(first, masks[0]), model.extract(second, masks[1])
+    a, b = model.extract_many([first, second], masks)
     if not len(a) or not len(b):
         return MatchResult(reason=f"the {'second' if len(a) else 'first'} image has no features")
     result, cells = _verified(model, a, b, (first, second), seed)

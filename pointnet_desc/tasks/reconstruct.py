@@ -11,7 +11,7 @@ from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.records import Camera, Features, Lens, Matches, Survey, View
 from pointnet_desc.core.resizing import resized_camera, resized_pixels, working_scale
 from pointnet_desc.io.workspace import Workspace
-from pointnet_desc.models.base import ImageModel
+from pointnet_desc.models.images import ImageModel
 from pointnet_desc.structure.growth import LEAST_FRAMES
 from pointnet_desc.structure.pairs import LEAST_MATCHES
 from pointnet_desc.structure.placing import Placing, georeferenced, upright

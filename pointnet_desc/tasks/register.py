@@ -1,6 +1,7 @@
 """Register two clouds: describe, match, hypothesise, refine, and judge."""
 
 import logging
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,19 +10,33 @@ import numpy as np
 from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.rigid import inverse, rigid
 from pointnet_desc.core.search import nearest_both_ways
-from pointnet_desc.models.clouds import MOST_KEYPOINTS, CloudModel, keypoint_count
+from pointnet_desc.core.threads import in_threads
+from pointnet_desc.models.clouds import CloudModel
 from pointnet_desc.pipeline.consensus import distinct, hypotheses
-from pointnet_desc.pipeline.evidence import Keypoints, conflicts, weigh
-from pointnet_desc.pipeline.icp import Target, refine
+from pointnet_desc.pipeline.evidence import conflicts, weigh
+from pointnet_desc.pipeline.icp import refine
 from pointnet_desc.pipeline.verdict import Evidence, choose
+from pointnet_desc.tasks.described import Described, Describer
 from pointnet_desc.voxels.thin import common_size, scale_of
 
-MATCHES = 1000
 _LEAST_VOXELS = 50
-_HYPOTHESES, _FINALISTS = 24, 5
 _FEW, _MANY = 500, 2000  # Points for a first look, and for the last.
 _COARSE, _FINE = (1, 0.7, 0.5), (0.5,) * 12
 _SUSPECT_RATIO, _MOST_RATIO = 2.5, 40  # Of the two clouds' sizes.
+
+
+@dataclass(frozen=True)
+class Look:
+    """How much work a search for the pose takes on."""
+
+    share: float
+    """Of each cloud's keypoints."""
+    matches: int
+    hypotheses: int
+    finalists: int
+
+
+_GLANCE, THOROUGH = Look(0.25, 300, 8, 3), Look(1, 1000, 24, 5)
 
 
 @dataclass(frozen=True)
@@ -54,61 +69,60 @@ class RegisterResult:
 
 
 @dataclass(frozen=True)
-class Described:
-    """A cloud, in voxels from its `origin`."""
+class Alignment:
+    source: Described
+    target: Described
+    anchors: tuple[np.ndarray, np.ndarray]
+    """The matched points."""
+    rough: np.ndarray
+    """(4, 4) in voxels."""
+    evidence: Evidence
 
-    origin: np.ndarray
-    voxel_size: float
-    surface: Target
-    keypoints: Keypoints
-
-    def positions(self, rows: np.ndarray) -> np.ndarray:
-        """Of keypoints, in the user's units."""
-        return self.keypoints.at.points[rows] * self.voxel_size + self.origin
-
-
-def describe_cloud(
-    model: CloudModel, cloud: np.ndarray, voxel_size: float, seed: int, most: int = MOST_KEYPOINTS
-) -> Described:
-    surface = model.surface(cloud, voxel_size)
-    rows, descriptors = model.keypoints(surface, keypoint_count(surface, most), seed)
-    points, normals = (values.cpu().double().numpy() for values in (surface.points, surface.normals))
-    keypoints = Keypoints(Target(points[rows], normals[rows]), descriptors)
-    return Described(surface.origin, voxel_size, Target(points, normals), keypoints)
+    def refined(self) -> np.ndarray:
+        """`target_from_source` in the user's units."""
+        source, target = self.source, self.target
+        motion = refine(source.surface.evenly(_MANY), target.surface, self.rough, _FINE, self.anchors)
+        rotation = motion[:3, :3]
+        return rigid(rotation, source.voxel_size * motion[:3, 3] + target.origin - rotation @ source.origin)
 
 
 def align(
-    source: Described, target: Described, rows: np.ndarray, seed: int, in_clutter: bool = False
-) -> tuple[np.ndarray, Evidence]:
-    """`target_from_source` in the user's units, from matched keypoints (M, 2), surest first."""
+    source: Described, target: Described, rows: np.ndarray, seed: int, look: Look = THOROUGH, in_clutter: bool = False
+) -> Alignment:
+    """The best pose for matched keypoints (M, 2), surest first."""
     ours, theirs = source.keypoints, target.keypoints
     matched = ours.at.select(rows[:, 0]), theirs.at.select(rows[:, 1])
     anchors = matched[0].points, matched[1].points
     few = source.surface.evenly(_FEW)
 
-    motions = hypotheses(*matched, _HYPOTHESES, seed)
-    motions = motions[distinct(motions, weigh(motions, ours, theirs, matched, _FEW).score(), few.points, _FINALISTS)]
+    motions = hypotheses(*matched, look.hypotheses, seed)
+    scores = weigh(motions, ours, theirs, matched, _FEW).score()
+    motions = motions[distinct(motions, scores, few.points, look.finalists)]
     motions = np.array([refine(few, target.surface, motion, _COARSE, anchors) for motion in motions])
     weighed = weigh(motions, ours, theirs, matched, _MANY)
     clashes = None if in_clutter else conflicts(motions, source.surface, target.surface, _FEW)
     best, evidence = choose(motions, weighed, clashes, few.points)
-    motion = refine(source.surface.evenly(_MANY), target.surface, motions[best], _FINE, anchors)
-
-    rotation = motion[:3, :3]
-    return rigid(rotation, source.voxel_size * motion[:3, 3] + target.origin - rotation @ source.origin), evidence
+    return Alignment(source, target, anchors, motions[best], evidence)
 
 
-def register_described(source: Described, target: Described, seed: int) -> RegisterResult:
-    size = source.voxel_size
-    if (fewest := min(len(source.surface), len(target.surface))) < _LEAST_VOXELS:
+def _take(look: Look, clouds: tuple[Describer, Describer], seed: int) -> Alignment:
+    source, target = in_threads(lambda cloud: cloud.first(math.ceil(look.share * cloud.count)), clouds)
+    rows = nearest_both_ways(source.keypoints.descriptors, target.keypoints.descriptors, look.matches)
+    return align(source, target, rows, seed, look)
+
+
+def register_described(source: Describer, target: Describer, seed: int) -> RegisterResult:
+    size = source.surface.voxel_size
+    if (fewest := min(len(source.whole), len(target.whole))) < _LEAST_VOXELS:
         return RegisterResult(None, f"a cloud fills only {fewest} voxels, and registration needs {_LEAST_VOXELS}", size)
-    if len(source.surface) > len(target.surface):  # All of the smaller one can land on the larger.
+    if len(source.whole) > len(target.whole):  # All of the smaller one can land on the larger.
         result = register_described(target, source, seed)
         return replace(result, best_guess=None if result.best_guess is None else inverse(result.best_guess))
 
-    rows = nearest_both_ways(source.keypoints.descriptors, target.keypoints.descriptors, MATCHES)
-    guess, evidence = align(source, target, rows, seed)
-    return RegisterResult(guess, evidence.objection(), size, evidence)
+    found = _take(_GLANCE, (source, target), seed)
+    if not found.evidence.beyond_doubt():
+        found = _take(THOROUGH, (source, target), seed)
+    return RegisterResult(found.refined(), found.evidence.objection(), size, found.evidence)
 
 
 @serial_numpy()
@@ -124,7 +138,7 @@ def register_clouds(
         return RegisterResult(None, f"{other_units}; if they are not, give a voxel size")
     size = voxel_size or common_size(scales)
     logging.getLogger(__name__).info("voxel size: %g", size)
-    first, second = (describe_cloud(model, cloud, size, seed) for cloud in (source, target))
+    first, second = in_threads(lambda cloud: Describer(model, cloud, size, seed), (source, target))
     result = register_described(first, second, seed)
     return (
         replace(result, reason=f"{result.reason}; {other_units}")

@@ -31,6 +31,7 @@ class BudgetBar(Callback):
     """One bar for the whole budget, which may be steps or time."""
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.score = ""
         self.bar = tqdm(
             desc="training",
             total=1000,
@@ -40,10 +41,12 @@ class BudgetBar(Callback):
             disable=not trainer.is_global_zero,
         )
 
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        if (accuracy := trainer.callback_metrics.get("validation/accuracy")) is not None:
+            self.score = f", held-out accuracy {accuracy:.1%}"
+
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        accuracy = trainer.callback_metrics.get("validation/accuracy")
-        score = "" if accuracy is None else f", held-out accuracy {accuracy:.1%}"
-        self.bar.set_postfix_str(f"step {trainer.global_step}{score}", refresh=False)
+        self.bar.set_postfix_str(f"step {trainer.global_step}{self.score}", refresh=False)
         self.bar.update(int(1000 * module.progress) - self.bar.n)
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:

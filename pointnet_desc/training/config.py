@@ -9,6 +9,7 @@ from pointnet_desc.core.settings import Settings
 from pointnet_desc.io.configs import read_config
 from pointnet_desc.patches import networks as patch_networks
 from pointnet_desc.patches.augment import PatchSettings, ViewSettings
+from pointnet_desc.patches.weather import WeatherSettings
 from pointnet_desc.voxels import networks as voxel_networks
 from pointnet_desc.voxels.augment import GridSettings
 
@@ -29,6 +30,7 @@ class FitSettings(Settings):
     reconstruction_share: float = Field(default=1, gt=0, le=1)
     adversarial_step: float = Field(default=0, ge=0, le=2)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    compile: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -50,7 +52,9 @@ class PairSettings(Settings):
     silhouette_share: float = Field(default=0.3, ge=0, le=1)
     decoy_share: float = Field(default=0.125, ge=0, le=1)
     track_share: float = Field(default=0.5, ge=0, le=1)
+    reuse: int = Field(default=5, ge=1, le=64)
     views: ViewSettings = ViewSettings()
+    weather: WeatherSettings = WeatherSettings()
     patches: PatchSettings = PatchSettings()
 
 

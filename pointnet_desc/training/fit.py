@@ -68,7 +68,7 @@ def fit(
             logger=TensorBoardLogger(logs.parent, logs.name, version="", default_hp_metric=False),
             log_every_n_steps=min(10, module.settings.epoch_steps, module.settings.steps or 10),
             callbacks=[BudgetBar(), KeepGoodWeights(checkpoint, save_model)],
-            plugins=[AtomicCheckpoints()],
+            plugins=[AtomicCheckpoints(), processes.cluster],
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,

@@ -1,106 +1,60 @@
-"""Training pairs from unlabelled frames: two synthetic views of one crop."""
+"""Training pairs from unlabelled frames: one point in two synthetic views of a crop."""
 
 import math
-from collections.abc import Sequence
+from functools import lru_cache
 
-import numpy as np
 import torch
-from kornia.geometry import transform_points
 from torch import Tensor
 
-from pointnet_desc.core.chance import Chance
+from pointnet_desc.core.chance import Chance, derive_seed
 from pointnet_desc.core.encoder import Pairs
 from pointnet_desc.patches import augment
-from pointnet_desc.patches.detect import BORDER, DETECTORS
 from pointnet_desc.patches.network import PatchNetwork
-from pointnet_desc.patches.sample import sample
-from pointnet_desc.patches.silhouettes import cut_out, fill, lattice
 from pointnet_desc.training.config import PairSettings
+from pointnet_desc.training.frame_store import FrameStore
+from pointnet_desc.training.shoots import Shoots
 
 SAME_POINT = 8.0
 """Pixels within which two points are not each other's negatives."""
-
-
-def _mirrored_range(centre: int, count: int, side: int, device: torch.device) -> Tensor:
-    index = (torch.arange(count, device=device) + centre - count // 2) % (2 * side)
-    return torch.minimum(index, 2 * side - 1 - index)
+_SHOOTS = 16  # That take turns, so that a network has moved on before it meets a view again.
 
 
 class FramePairs:
-    def __init__(self, frames: Sequence[Tensor], network: PatchNetwork, settings: PairSettings) -> None:
-        """`frames` are levelled (H, W) tensors, of any sizes."""
+    """Views cost more than their patches do. So each serves several steps, with other points and warps."""
+
+    def __init__(self, frames: FrameStore, network: PatchNetwork, settings: PairSettings) -> None:
         self.frames, self.network, self.settings = frames, network, settings
-
-    def _tiles(self, seed: int, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Square tiles (F, 1, T, T) that cover any view of a crop, and which frame each came from (F,)."""
-        random = np.random.default_rng(seed)
-        settings, side = self.settings, self.settings.crop * 3 // 2
-        tiles, sources = [], []
-        for index in random.choice(len(self.frames), settings.frames, replace=len(self.frames) < settings.frames):
-            frame = self.frames[index].to(device)
-            # Half of the tiles are enlarged, to the softness of a long lens or of a coarse sensor.
-            span = round(side / settings.magnify ** max(0, random.uniform(-1, 1)))
-            margins = (min(span * 2 // 3, length) // 2 - 1 for length in frame.shape)
-            rows, columns = (
-                _mirrored_range(int(random.integers(margin, length - margin)), span, length, device)
-                for margin, length in zip(margins, frame.shape, strict=True)
-            )
-            tile = frame.index_select(0, rows).index_select(1, columns)
-            if span < side:
-                tile = torch.nn.functional.interpolate(tile[None, None], (side, side), mode="bicubic")[0, 0]
-            tile = tile.flip(1) if random.random() < 0.5 else tile
-            tiles.append(1 - tile if random.random() < 0.25 else tile)
-            sources.append(index)
-        return torch.stack(tiles)[:, None], torch.tensor(sources, device=device)
-
-    def _pick(
-        self, first: Tensor, second_from_first: Tensor, clearance: Tensor, chance: Chance
-    ) -> tuple[Tensor, Tensor]:
-        """Points (F, P, 2) of the first views that the second views show too, and which are real (F, P)."""
-        settings = self.settings
-        mapped = transform_points(second_from_first, lattice(len(first), settings.crop, first.device))
-        margin = settings.crop / 2 - (mapped - (settings.crop - 1) / 2).abs().amax(-1) - BORDER
-        in_second = sample(clearance[1::2], mapped[:, None, None]).flatten(1)
-        shared = (fill(torch.minimum(margin, in_second), like=first) > 0) & (clearance[0::2] > 0)
-        # A random half of the candidates, so that weak points are met too, as they are in a whole frame.
-        points, strengths = DETECTORS[settings.picked_by](first, 2 * settings.points, shared)
-        order = ((strengths > 0) + chance.unit(*strengths.shape)).argsort(descending=True)[:, : settings.points]
-        return points.take_along_dim(order[..., None], 1), strengths.gather(1, order) > 0
+        self.shoots = lru_cache(_SHOOTS)(Shoots(frames, network, settings))
 
     @torch.no_grad()
     def draw(self, seed: int, device: torch.device) -> Pairs:
         settings, network, chance = self.settings, self.network, Chance(seed, device)
-        tiles, sources = self._tiles(seed, device)
-        size = (settings.crop, settings.crop)
-        heading = math.radians(settings.patches.roll) * chance.signed(len(tiles)).repeat_interleave(2)
-        view_from_tile = augment.random_homographies(
-            (tiles.shape[2], tiles.shape[3]), size, heading, settings.views, chance
-        )
-        views = augment.warp_views(tiles, view_from_tile, size)
-        views, clearance = cut_out(views, view_from_tile, settings.silhouette_share, chance)
-        pyramid = network.prepare(augment.photograph(views, len(tiles), settings.views, chance))
-        first_views, second_views = ([octave[view::2] for octave in pyramid] for view in (0, 1))
-        second_from_first = view_from_tile[1::2] @ torch.linalg.inv_ex(view_from_tile[0::2]).inverse
-
-        first, usable = self._pick(network.normalised(first_views), second_from_first, clearance, chance)
-        second = transform_points(second_from_first, first)
+        shoot = self.shoots(derive_seed(seed // (_SHOOTS * settings.reuse), seed % _SHOOTS), device)
+        chosen = (shoot.real + chance.unit(*shoot.real.shape)).argsort(descending=True)[:, : settings.points]
+        first, second = (points.take_along_dim(chosen[..., None], 1) for points in shoot.points)
         # A decoy lies in the second view at a first point's own pixel, so it holds the same fixed pattern.
         decoys = first[:, : int(settings.decoy_share * first.shape[1])]
-        groups = [(first_views, first), (second_views, second), (second_views, decoys)]
-        groups = [(views, points) for views, points in groups if points.shape[1]]
-        centres = torch.cat([points.flatten(0, 1) for _, points in groups])
+        groups = zip((*shoot.pyramids, shoot.pyramids[1]), (first, second, decoys), strict=True)
+        pyramids, points = zip(*(group for group in groups if group[1].shape[1]), strict=True)
+        centres = torch.cat([own.flatten(0, 1) for own in points])
         rolls = math.radians(settings.patches.roll) * chance.signed(len(centres))
-        offsets = augment.random_relief(network.offsets, len(centres), settings.patches, chance)
+        relief = augment.random_relief(len(centres), network.offsets.abs().max(), settings.patches, chance)
 
         def render(warps: Tensor) -> Tensor:
-            positions = augment.warp_offsets(offsets, centres, warps, rolls, settings.patches)
-            parts = positions.split([points.shape[:2].numel() for _, points in groups])
-            shape = (len(tiles), -1, *network.offsets.shape)
-            patches = [network.read(views, part.view(shape)) for (views, _), part in zip(groups, parts, strict=True)]
-            return torch.cat(patches)
+            positions = augment.warp_offsets(network.offsets, centres, warps, rolls, settings.patches, relief)
+            parts = (
+                part.unflatten(0, (len(first), -1)) for part in positions.split([own[..., 0].numel() for own in points])
+            )
+            return torch.cat([network.read(*group) for group in zip(pyramids, parts, strict=True)])
 
-        negatives = torch.cat([_distinct(second, others, sources) for others in (second, decoys)], 1)
-        return Pairs(render, chance.peaked(len(centres), augment.WARP_PARAMETERS), rolls, negatives, usable.flatten())
+        return Pairs(
+            render,
+            chance.peaked(len(centres), augment.WARP_PARAMETERS),
+            rolls,
+            torch.cat([_distinct(second, others, shoot.sources) for others in (second, decoys)], 1),
+            shoot.real.gather(1, chosen).flatten(),
+            shoot.sources.repeat_interleave(first.shape[1]),
+        )
 
 
 def _distinct(points: Tensor, others: Tensor, sources: Tensor) -> Tensor:

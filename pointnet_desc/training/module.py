@@ -1,7 +1,8 @@
 """The LightningModule that trains every encoder."""
 
 import time
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import lightning
 import torch
@@ -17,6 +18,7 @@ from pointnet_desc.training.config import FitSettings
 from pointnet_desc.training.muon import SinglePrecisionMuon
 
 _WARM_UP = 0.03
+_CLOCK_STEPS = 10
 
 
 class DescriptorModule(lightning.LightningModule):
@@ -44,35 +46,63 @@ class DescriptorModule(lightning.LightningModule):
         enabled = gains_by_bfloat16(self.device) if wanted == "auto" else wanted == "bf16"
         return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled)
 
-    def _losses(self, pairs: Pairs, warps: Tensor) -> dict[str, Tensor]:
-        settings, samples = self.settings, pairs.render(warps)
+    def setup(self, stage: str) -> None:
+        if self.settings.compile:
+            # These two hold all of a step that has gradients. The gathering between them cannot be in a CUDA graph.
+            mode = "reduce-overhead" if self.trainer.strategy.root_device.type == "cuda" else None
+            for name in ("_encode", "_contrast"):
+                setattr(self, name, torch.compile(getattr(self, name), mode=mode))
+
+    def _encode(self, samples: Tensor, progress: float) -> tuple[Tensor, dict[str, Tensor]]:
+        """The codes, and the decoder's loss if there is one."""
         with self.mixed_precision():
-            codes = self.network.encode(samples, self.progress)
-        terms, total = {}, codes.new_zeros(())
-        if settings.contrastive_weight:
-            scores = losses.pair_scores(self.network, codes, pairs)
-            if settings.contrastive_loss == "margin":
-                terms["contrastive"] = losses.margin_loss(scores, pairs)
-            else:
-                terms["contrastive"] = losses.info_nce(scores, pairs, settings.contrastive_scale)
-            total = total + settings.contrastive_weight * terms["contrastive"]
-        if settings.reconstruction_weight:
-            every = round(1 / settings.reconstruction_share)
-            with self.mixed_precision():
-                rebuilt = self.network.decode(codes[::every])
-            terms["reconstruction"] = self.network.reconstruction_loss(rebuilt, samples[::every].detach())
-            total = total + settings.reconstruction_weight * terms["reconstruction"]
-        return terms | {"total": total}
+            codes = self.network.encode(samples, progress)
+            if not self.settings.reconstruction_weight:
+                return codes, {}
+            every = round(1 / self.settings.reconstruction_share)
+            rebuilt = self.network.decode(codes[::every])
+        return codes, {"reconstruction": self.network.reconstruction_loss(rebuilt, samples[::every].detach())}
+
+    def _contrast(self, codes: Tensor, pairs: Pairs) -> Tensor:
+        scores = losses.pair_scores(self.network, codes, pairs)
+        if self.settings.contrastive_loss == "margin":
+            return losses.margin_loss(scores, pairs)
+        return losses.info_nce(scores, pairs, self.settings.contrastive_scale)
+
+    def _with_other_ranks(self, codes: Tensor, pairs: Pairs) -> tuple[Tensor, Pairs]:
+        """The second views of the other processes join the decoys, and send their gradients back."""
+
+        def of_others(values: Tensor) -> Tensor:
+            gathered = cast(Tensor, self.all_gather(values, sync_grads=values.requires_grad))
+            return gathered.roll(-self.global_rank, 0)[1:].flatten(0, 1)
+
+        second = slice(len(pairs.usable), 2 * len(pairs.usable))
+        distinct = (pairs.sources[:, None] != of_others(pairs.sources)) & of_others(pairs.usable)
+        rolls, negatives = [pairs.rolls, of_others(pairs.rolls[second])], [pairs.negatives, distinct]
+        joined = replace(pairs, rolls=torch.cat(rolls), negatives=torch.cat(negatives, 1))
+        return torch.cat([codes, of_others(codes[second])]), joined
+
+    def loss_terms(self, pairs: Pairs, warps: Tensor, gathered: bool = False) -> dict[str, Tensor]:
+        codes, terms = self._encode(pairs.render(warps), self.progress)
+        if self.settings.contrastive_weight:
+            terms["contrastive"] = self._contrast(
+                *(self._with_other_ranks(codes, pairs) if gathered else (codes, pairs))
+            )
+        weights = {
+            "contrastive": self.settings.contrastive_weight,
+            "reconstruction": self.settings.reconstruction_weight,
+        }
+        return terms | {"total": torch.stack([weights[name] * value for name, value in terms.items()]).sum()}
 
     def training_step(self, batch: int, batch_index: int) -> Tensor:
-        seed = derive_seed(self.seed, self.global_step, self.global_rank)
-        torch.manual_seed(seed)
+        seed = (derive_seed(self.seed, self.global_rank) << 31) + self.global_step
+        torch.manual_seed(derive_seed(seed))
         pairs = self.training_pairs.draw(seed, self.device)
         warps = pairs.warps
         if self.settings.adversarial_step:
-            loss = self._losses(pairs, warps.requires_grad_())["total"]
+            loss = self.loss_terms(pairs, warps.requires_grad_())["total"]
             warps = losses.harder_warps(warps, loss, self.settings.adversarial_step)
-        terms = self._losses(pairs, warps)
+        terms = self.loss_terms(pairs, warps, gathered=self.trainer.world_size > 1)
         self.log_dict({f"loss/{name}": value for name, value in terms.items()}, batch_size=1)
         return terms["total"]
 
@@ -113,9 +143,10 @@ class DescriptorModule(lightning.LightningModule):
             group["lr"] = self.settings.learning_rate * factor
 
     def on_train_batch_end(self, *_: Any) -> None:
-        now = time.monotonic()
-        # One clock for all processes, which must take the same steps at the same rate.
-        self.seconds, self._clock = self.trainer.strategy.broadcast(self.seconds + now - self._clock), now
+        # One clock for all processes, which must take the same steps at the same rate. Sharing it stalls a GPU.
+        if self.trainer.world_size == 1 or self.global_step % _CLOCK_STEPS == 0:
+            now = time.monotonic()
+            self.seconds, self._clock = self.trainer.strategy.broadcast(self.seconds + now - self._clock), now
         if self.progress >= 1:
             self.trainer.should_stop = True
 

@@ -13,6 +13,7 @@ from pointnet_desc.core.chance import Chance, derive_seed
 from pointnet_desc.core.encoder import Pairs, PairSource
 from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.geometry import roll_between
+from pointnet_desc.core.hardware import sent
 from pointnet_desc.core.records import Tracks, View
 from pointnet_desc.patches import augment
 from pointnet_desc.patches.network import PatchNetwork
@@ -62,22 +63,24 @@ class TrackPairs:
         pairs = random.permuted(random.choice(self.view_pairs, settings.frames), axis=1)
         shared, fresh = zip(*(self._shared(pair, random) for pair in pairs), strict=True)
         rows = np.stack(shared, 1)  # (2, F, P)
-        centres = torch.tensor(self.tracks.positions[rows], dtype=torch.float32, device=device)
-        turns = [[0] * len(pairs), [roll_between(self.views[a], self.views[b]) for a, b in pairs]]
+        centres = sent(self.tracks.positions[rows], device)
+        turns = [[0.0] * len(pairs), [roll_between(self.views[a], self.views[b]) for a, b in pairs]]
         rolls = math.radians(settings.patches.roll) * chance.signed(rows.size)
-        upright = centres.new_tensor(turns).repeat_interleave(settings.points)
-        offsets = network.offsets.flatten(0, 1).expand(rows.size, -1, -1)
+        upright = sent(np.repeat(turns, settings.points), device)
         pyramids = [self.pyramid(view, device) for view in pairs.T.ravel().tolist()]
 
         def render(warps: Tensor) -> Tensor:
-            positions = augment.warp_offsets(offsets, centres.flatten(0, 2), warps, rolls + upright, settings.patches)
+            positions = augment.warp_offsets(
+                network.offsets, centres.flatten(0, 2), warps, rolls + upright, settings.patches
+            )
             parts = positions.view(len(pyramids), 1, -1, *network.offsets.shape)
             return torch.cat([network.read(pyramid, part) for pyramid, part in zip(pyramids, parts, strict=True)])
 
         # Two tracks of different pairs may be one point that was never linked, so a pair's negatives are its own.
-        usable = torch.from_numpy(np.concatenate(fresh)).to(device)
+        usable = sent(np.concatenate(fresh), device)
         negatives = torch.block_diag(*(torch.cdist(centres[1], centres[1]) > SAME_POINT)) & usable
-        return Pairs(render, chance.peaked(rows.size, augment.WARP_PARAMETERS), rolls, negatives, usable)
+        warps = chance.peaked(rows.size, augment.WARP_PARAMETERS)
+        return Pairs(render, warps, rolls, negatives, usable, torch.full(usable.shape, -1, device=device))
 
 
 class Mixture:

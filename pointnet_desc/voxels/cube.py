@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from pointnet_desc.core.rings import weight_matrix
 from pointnet_desc.core.settings import Settings
-from pointnet_desc.voxels.neighbours import groups, in_order
+from pointnet_desc.voxels.neighbours import in_order, neighbours
 from pointnet_desc.voxels.network import Level, VoxelNetwork
 from pointnet_desc.voxels.surface import Surface
 from pointnet_desc.voxels.thin import thin
@@ -91,12 +91,14 @@ class CubeNetwork(VoxelNetwork):
     def read(self, levels: list[Level], centres: Tensor, axes: Tensor) -> Tensor:
         side, parts = SIDE + 2 * _REACH, []
         radius = math.sqrt(3) * SIDE / 2 / CELLS_A_VOXEL + 1
-        for group in groups(levels[0].points, centres.detach(), radius):
-            owners, _, local = group.within(radius, CELLS_A_VOXEL * axes.detach()[group.rows])
-            x, y, z = ((values + side / 2 + 1).clamp(0, side + 1).long() for values in local)  # Ends catch the rest.
-            occupied = torch.zeros(len(group.rows), *3 * [side + 2], dtype=torch.bool, device=centres.device)
-            occupied[owners, z, y, x] = True
-            parts.append((group.rows, occupied[:, 1:-1, 1:-1, 1:-1]))
+        for found in neighbours(
+            levels[0].points, levels[0].areas, centres.detach(), CELLS_A_VOXEL * axes.detach(), radius
+        ):
+            # The cells at the ends catch all that lies outside.
+            x, y, z = ((values + side / 2 + 1).clamp(0, side + 1).long() for values in found.local)
+            occupied = torch.zeros(len(found.rows), *3 * [side + 2], dtype=torch.bool, device=centres.device)
+            occupied[found.owners, z, y, x] = occupied.new_ones(())
+            parts.append((found.rows, occupied[:, 1:-1, 1:-1, 1:-1]))
         return truncated_distances(in_order(parts))[:, None]
 
     def forward(self, grids: Tensor) -> Tensor:

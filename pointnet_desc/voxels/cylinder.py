@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from pointnet_desc.core.rings import LayerSettings, RingConvolution, weight_matrix
 from pointnet_desc.core.settings import Settings
-from pointnet_desc.voxels.neighbours import groups, in_order
+from pointnet_desc.voxels.neighbours import Neighbours, in_order, neighbours
 from pointnet_desc.voxels.network import Level, VoxelNetwork
 from pointnet_desc.voxels.planes import fit_planes
 from pointnet_desc.voxels.surface import Surface
@@ -89,10 +89,10 @@ class CylinderNetwork(VoxelNetwork):
         y = functional.normalize(torch.linalg.cross(z, inward), dim=1)
         return torch.stack([torch.linalg.cross(y, z), y, z], 1)
 
-    def _fill(self, count: int, owners: Tensor, local: list[Tensor], areas: Tensor) -> Tensor:
-        """Cylinders (count, sectors, rings, heights) from neighbours at x, y, z, measured in radii."""
+    def _fill(self, found: Neighbours) -> Tensor:
+        """Cylinders (K, sectors, rings, heights) from neighbours whose places are measured in radii."""
         sectors, rings, heights = self.settings.sectors, self.settings.rings, self.settings.heights
-        x, y, z = local
+        x, y, z = found.local
         positions = (
             (torch.atan2(y, x + _NUDGE) + math.pi) * (sectors / math.tau * (1 - 1e-6)),
             ((x * x + y * y + 1e-12).sqrt() * (rings + 0.5) - 0.5).clamp(0, rings - 1e-3),
@@ -101,15 +101,15 @@ class CylinderNetwork(VoxelNetwork):
         floors = [position.detach().floor() for position in positions]
         along, out, up = (position - floor for position, floor in zip(positions, floors, strict=True))
         # A spare sector, which is the first again, and a spare ring, in which weights fade out at the rim.
-        shape = (count, sectors + 1, rings + 1, heights)
+        shape = (len(found.rows), sectors + 1, rings + 1, heights)
         cells = floors[2].add(floors[1].add(floors[0], alpha=rings + 1), alpha=heights).long()
-        cells.add_(owners, alpha=math.prod(shape[1:]))
+        cells.add_(found.owners, alpha=math.prod(shape[1:]))
         steps = [
             (sector * (rings + 1) + ring) * heights + layer for layer in (0, 1) for ring in (0, 1) for sector in (0, 1)
         ]
         grid = x.new_zeros(math.prod(shape))
         if self.settings.content == "density":
-            shares = [areas]
+            shares = [found.areas]
             for fraction in (along, out, up):
                 upper = [share * fraction for share in shares]
                 shares = [share - part for share, part in zip(shares, upper, strict=True)] + upper
@@ -122,18 +122,17 @@ class CylinderNetwork(VoxelNetwork):
             for fraction in (along, out, up):
                 squares = [square + gap for gap in (fraction.square(), (1 - fraction).square()) for square in squares]
             corners = torch.cat([cells + step for step in steps])
-            grid = grid.scatter_reduce(0, corners, 1 - torch.cat(squares).sqrt(), "amax").view(shape)
+            nearness = (1 - torch.stack(squares).sqrt()) * found.areas.sign()
+            grid = grid.scatter_reduce(0, corners, nearness.flatten(), "amax").view(shape)
             grid = torch.cat([torch.maximum(grid[:, :1], grid[:, -1:]), grid[:, 1:]], 1)
         return grid[:, :-1, :-1]
 
     def read(self, levels: list[Level], centres: Tensor, axes: Tensor) -> Tensor:
         grids = []
         for level, shell in zip(levels, self.settings.shells, strict=True):
-            parts, areas = [], level.areas * (self.settings.rings / shell.radius) ** 2
-            for group in groups(level.points, centres, shell.radius):
-                owners, sources, local = group.within(shell.radius, axes[group.rows] / shell.radius)
-                parts.append((group.rows, self._fill(len(group.rows), owners, local, areas.index_select(0, sources))))
-            grids.append(in_order(parts))
+            areas = level.areas * (self.settings.rings / shell.radius) ** 2
+            parts = neighbours(level.points, areas, centres, axes / shell.radius, shell.radius)
+            grids.append(in_order([(found.rows, self._fill(found)) for found in parts]))
         return torch.cat(grids, 2).flatten(2)
 
     def forward(self, grids: Tensor) -> Tensor:

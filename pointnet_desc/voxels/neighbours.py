@@ -10,6 +10,7 @@ from torch.nn import functional
 
 _CPU_PAIRS = 2**19  # Of a centre and a point, held at once.
 _CUDA_PAIRS = 2**26
+_UNSIFTED_PAIRS = 2**24
 _WIDEST = 200  # Radii. About the middle of a wider group, float32 would blur its distances.
 
 
@@ -72,6 +73,37 @@ def groups(points: Tensor, centres: Tensor, radius: float) -> Iterator[Group]:
         own = centres.index_select(0, rows)
         middle = own.detach().mean(0)
         yield Group(rows, near, own - middle, points.index_select(0, near) - middle)
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """E pairs of a centre and a point. Those that are too far apart, if any, have no area."""
+
+    rows: Tensor
+    """(K,) which of all the centres."""
+    owners: Tensor
+    """(E,) which of these K."""
+    areas: Tensor
+    local: list[Tensor]
+    """x, y and z, in the centre's own coordinates."""
+
+
+def sifts(points: Tensor, centres: Tensor) -> bool:
+    """A GPU takes every pair sooner than it tells the host how many are near, unless there are very many."""
+    return points.is_cpu or len(points) * len(centres) > _UNSIFTED_PAIRS
+
+
+def neighbours(points: Tensor, areas: Tensor, centres: Tensor, axes: Tensor, radius: float) -> Iterator[Neighbours]:
+    """`axes` (K, 3, 3) map an offset from each centre to that centre's own coordinates."""
+    if sifts(points, centres):
+        for group in groups(points, centres, radius):
+            owners, sources, local = group.within(radius, axes[group.rows])
+            yield Neighbours(group.rows, owners, areas.index_select(0, sources), local)
+    else:
+        rows, offsets = torch.arange(len(centres), device=centres.device), points.T - centres[:, :, None]
+        near = offsets.detach().square().sum(1) < radius**2
+        local = [values.flatten() for values in (axes @ offsets).unbind(1)]
+        yield Neighbours(rows, rows.repeat_interleave(len(points)), (areas * near).flatten(), local)
 
 
 def in_order(parts: list[tuple[Tensor, Tensor]]) -> Tensor:
