@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from objects import FOLDERS, OFFSETS, rolled, split
-from speed import median_ms
+from timing import median_ms
 
 import pointnet_desc as pnd
 from pointnet_desc.core.frames import luminance

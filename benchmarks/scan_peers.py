@@ -20,6 +20,7 @@ from pointnet_desc.evaluation.registration import ERROR_LIMIT, true_pairs
 from pointnet_desc.io.threedmatch import find_scenes
 
 registration = open3d.pipelines.registration
+open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
 
 
 def open3d_features(points: np.ndarray, size: float) -> tuple[object, object]:
@@ -63,7 +64,6 @@ def main() -> None:
     parser.add_argument("--voxel-size", type=float, nargs="+", default=[0.05], help="for the peers")
     parser.add_argument("--precision", nargs="*", default=["auto"], help="for ours")
     options = parser.parse_args()
-    open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
     methods = {f"scan, {name}": partial(by_ours, model=pnd.load("scan", "cpu", name)) for name in options.precision}
     for size in options.voxel_size:
         methods |= {

@@ -4,8 +4,6 @@ python benchmarks/search.py DATA
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -16,7 +14,7 @@ import numpy as np
 import torch
 from objects import FOLDERS, split
 from scipy.spatial import KDTree
-from speed import median_ms
+from timing import median_ms, run_command
 
 import pointnet_desc as pnd
 from pointnet_desc.commands.codebook import save_codebook
@@ -29,11 +27,6 @@ from pointnet_desc.pipeline.match import Matcher
 from pointnet_desc.tasks.codebook_images import VIEWS, build_codebook
 
 CPU = torch.device("cpu")
-# A child's own high-water mark. The one that its parent is told of starts from the parent's.
-COMMAND = """import sys
-from pointnet_desc.cli import main
-main(sys.argv[1:])
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))"""
 
 
 class Tree:
@@ -95,9 +88,7 @@ def whole_frames(books: dict, queries: list, folder: Path, data: Path) -> None:
     right = sum(len(found) == 1 and rotation_angle(found[0].camera_from_object, pose) < 2 for found, pose in results)
     milliseconds = median_ms([partial(pnd.locate, frame, library) for frame, _ in queries])
     query = data / FOLDERS["gnome"] / "images" / queries[0][1].name
-    start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", COMMAND, "locate", query, "--codebook", *paths], text=True)
-    seconds, memory = time.perf_counter() - start, int(output.split()[-1]) * 1024e-9
+    seconds, memory = run_command("locate", query, "--codebook", *paths)
     print(f"  locate: {milliseconds:.0f} ms, {right} of {len(queries)} right; command {seconds:.1f} s, {memory:.2f} GB")
 
 

@@ -1,81 +1,57 @@
-"""Milliseconds to extract and to match, beside the peers; training throughput; and whole commands.
+"""Every feature, through Python and the command line, on a usual input and on ten times that, beside its peers.
 
-python benchmarks/speed.py DATA [--device cuda]
+python benchmarks/speed.py DATA [--only NAME ...] [--scales 1 10] [--device cuda]
+
+On a GPU, it leaves out what needs Open3D, KISS-Matcher or pycolmap.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import median
 
-import cv2
-import numpy as np
-
-import pointnet_desc as pnd
-from pointnet_desc.core.frames import to_bytes
-from pointnet_desc.io.folders import list_images
-from pointnet_desc.training.config import load_config
+import throughput
+from cases import CASES, Given
+from timing import in_turn, print_heading, print_row, run_command, seconds_of, with_peak
 
 
-def median_ms(jobs: list[Callable[[], object]]) -> float:
-    seconds = []
-    for job in [jobs[0], *jobs]:
-        start = time.perf_counter()
-        job()
-        seconds.append(time.perf_counter() - start)
-    return 1000 * float(np.median(seconds[1:]))
+def shown(seconds: float) -> str:
+    return f"{1000 * seconds:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def measure(name: str, data: Path, scale: int, device: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        if not (case := CASES[name](Given(data, Path(scratch), scale, device))):
+            return
+        first_run, memory = with_peak(case.ours)
+        peers = case.peers()
+        times = in_turn([case.ours, *peers.values()], [first_run, *map(seconds_of, peers.values())])
+        ours, *theirs = (seconds / case.count for seconds in times)
+        command = ""
+        if case.command:
+            runs = [run_command(*case.command) for _ in range(3 if ours < 2 else 1)]
+            command = f"{shown(median(run[0] for run in runs))}, {runs[0][1]:.1f} GB"
+    ratios = (f"{peer}: {shown(own)}, **{own / ours:.1f}x**" for peer, own in zip(peers, theirs, strict=True))
+    print_row(f"`{name}`", case.given, f"{shown(ours)}, {memory:.1f} GB", command, "; ".join(ratios))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--only", nargs="+", choices=[*CASES, "throughput"], default=[*CASES, "throughput"])
+    parser.add_argument("--scales", nargs="+", type=int, choices=(1, 10), default=(1, 10))
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    paths = list_images(options.data / "thermal" / "house")[:20]
-    frames = [pnd.read_image(path) for path in paths]
-    sizes = {
-        "160x128": [cv2.resize(frame, (160, 128), interpolation=cv2.INTER_AREA) for frame in frames],
-        "640x512": frames,
-        "1920x1536": [np.block([frames[row : row + 3] for row in (start, 8, 14)]) for start in range(3)],
-    }
-    models = {
-        "thermal": pnd.load("thermal", options.device),
-        "thermal, fp32": pnd.load("thermal", options.device, "fp32"),
-        "sift": pnd.load("sift"),
-        **{
-            name: pnd.load(options.data / "peers" / f"{name}.safetensors", options.device)
-            for name in ("xfeat", "aliked-n16")
-        },
-    }
-    print(f"| Model | {' | '.join(sizes)} | Match two 640x512 frames |")
-    for name, model in models.items():
-        times = [median_ms([partial(model.extract, image) for image in images]) for images in sizes.values()]
-        features = [model.extract(frame) for frame in frames[:10]]
-        times.append(median_ms([partial(model.match, *features[index : index + 2]) for index in range(9)]))
-        print(f"| {name} | {' | '.join(f'{value:.1f}' for value in times)} |", flush=True)
-    for threshold in (0.002, 0.04):
-        sift, stretched = cv2.SIFT.create(2048, contrastThreshold=threshold), list(map(to_bytes, frames))
-        milliseconds = median_ms([partial(sift.detectAndCompute, image, None) for image in stretched])
-        count = np.mean([len(sift.detect(image)) for image in stretched])
-        print(f"OpenCV's SIFT alone, contrast threshold {threshold}: {milliseconds:.1f} ms for {count:.0f} points")
-
-    with tempfile.TemporaryDirectory() as out:
-        scores = pnd.train(options.data / "thermal" / "train", out, steps=200, device=options.device).scores
-    pairs = load_config("thermal").pairs
-    patches = pairs.frames * (2 * pairs.points + int(pairs.decoy_share * pairs.points))
-    print(f"training: {patches * scores['steps'] / scores['seconds']:.0f} patches a second")
-
-    in_python = median_ms([partial(pnd.match, *paths[:2], device=options.device)] * 3)
-    print(f"pnd.match, from two files: {in_python:.0f} ms")
-    for arguments in (["--help"], ["match", *paths[:2], "--device", options.device]):
-        run = partial(
-            subprocess.run, [sys.executable, "-m", "pointnet_desc", *arguments], check=True, capture_output=True
-        )
-        print(f"pointnet-desc {arguments[0]}: {median_ms([run] * 3):.0f} ms")
+    print_heading("Feature", "Input", "Python", "Command", "Peers' time, and over ours")
+    seconds, memory = sorted(run_command("--help") for _ in range(5))[2]
+    print_row("`--help`", "", "", f"{shown(seconds)}, {memory:.2f} GB", "")
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+        for name in (name for name in CASES if name in options.only):
+            for scale in options.scales:
+                fresh.submit(measure, name, options.data, scale, options.device).result()
+    if "throughput" in options.only:
+        throughput.report(options.data, options.device)
 
 
 if __name__ == "__main__":

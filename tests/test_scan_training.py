@@ -85,7 +85,9 @@ def test_mining_keeps_to_the_published_rules():
 def test_a_batch_pairs_one_place_and_never_makes_it_its_own_negative(depth, scan):
     config = load_config("scan")
     settings = config.pairs.model_copy(update={"scans": 6, "generated_scenes": 0})
-    pairs = of_scans(depth, build_network(config.network), settings, torch.device("cpu"), 0).training.draw(0, "cpu")
+    pairs = of_scans(depth, build_network(config.network), settings, torch.device("cpu"), 0).training.draw(
+        0, torch.device("cpu")
+    )
     warps = pairs.warps.requires_grad_()
     first, second = scan.build().eval()(pairs.render(warps)).chunk(2)
     scores = first @ second.T

@@ -72,7 +72,7 @@ def _saved_scores(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not the scores of a run, or cut or damaged ones") from None
 
 
-def _prepare(
+def prepare(
     data: Path, settings: Config, start: Trained[Any] | None, device: torch.device, seed: int
 ) -> tuple[Encoder, material.Material]:
     with torch.random.fork_rng(devices=[]):
@@ -116,7 +116,7 @@ def train(
         claim_outputs([out / name for name in FILES], overwrite or resuming or (resume and not (out / MODEL).exists()))
 
     scores = _saved_scores(out / SCORES) if resuming else {"seed": seed}
-    network, made = _prepare(data, settings, start, chosen, scores["seed"])
+    network, made = prepare(data, settings, start, chosen, scores["seed"])
 
     def current() -> Trained[Any]:
         return LEARNED[settings.network.kind](settings.network.model_dump(mode="json"), network.state_dict(), chosen)

@@ -18,6 +18,7 @@ class Encoder(nn.Module):
     size: int
     """The length of a descriptor."""
     suits_bfloat16 = True
+    suits_int8 = False
 
     def encode(self, samples: Tensor, progress: float) -> Tensor:
         """The codes to train on, when a fraction `progress` of the training is done."""
@@ -40,9 +41,16 @@ class Encoder(nn.Module):
 
     def compute_in(self, dtype: torch.dtype) -> Self:
         """Cast the weights of a frozen network. Sampling stays in fp32, as coordinates must."""
-        for parameter in self.parameters():
-            parameter.data = parameter.data.to(dtype)
+        if dtype == torch.int8:
+            self._to_integers()
+        else:
+            for parameter in self.parameters():
+                parameter.data = parameter.data.to(dtype)
         return self
+
+    def _to_integers(self) -> None:
+        """Of a network that `suits_int8`. What goes in and comes out stays in fp32."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

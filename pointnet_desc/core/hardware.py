@@ -33,6 +33,11 @@ def gains_by_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def gains_by_int8(device: torch.device) -> bool:
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return device.type == "cpu" and vectors in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
+
+
 def sent(values: ArrayLike, device: torch.device) -> Tensor:
     """Host data on the device, in float32 if it is real. Unlike `torch.tensor`, it does not wait for a GPU."""
     tensor = torch.from_numpy(np.ascontiguousarray(values))

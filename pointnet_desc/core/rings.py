@@ -24,6 +24,12 @@ def weight_matrix(rows: int, columns: int, gain: float = 1) -> nn.Parameter:
     return nn.Parameter(gain * torch.randn(rows, columns) / math.sqrt(columns))
 
 
+def wrapped(x: Tensor, layer: LayerSettings) -> Tensor:
+    """(N, rings, sectors, C), with as many of the first sectors again as the layer's kernel reaches."""
+    reach = layer.kernel[1] - layer.stride[1]
+    return torch.cat([x, x[:, :, :reach]], 2) if reach > 0 else x
+
+
 class RingConvolution(nn.Module):
     """A convolution that wraps around the sectors, on channels-last tensors (N, rings, sectors, C)."""
 
@@ -35,9 +41,7 @@ class RingConvolution(nn.Module):
         self.bias: nn.Parameter | None = None
 
     def forward(self, x: Tensor) -> Tensor:
-        layer = self.layer
-        if (wrap := layer.kernel[1] - layer.stride[1]) > 0:
-            x = torch.cat([x, x[:, :, :wrap]], 2)
+        layer, x = self.layer, wrapped(x, self.layer)
         weight = self.weight.unflatten(1, (*layer.kernel, -1)).permute(0, 3, 1, 2)
         x = functional.conv2d(x.permute(0, 3, 1, 2), weight, self.bias, layer.stride, (layer.padding, 0))
         if self.norm is not None:

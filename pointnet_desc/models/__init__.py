@@ -16,7 +16,7 @@ from pointnet_desc.models.base import Model
 from pointnet_desc.models.classical import Harris, Sift
 from pointnet_desc.models.clouds import Fpfh, LearnedCloudModel, SpinImages
 from pointnet_desc.models.learned import LearnedModel
-from pointnet_desc.models.trained import Trained
+from pointnet_desc.models.trained import PRECISIONS, Trained
 from pointnet_desc.voxels.networks import KINDS as VOXEL_KINDS
 
 ModelLike = str | Path | Model
@@ -46,12 +46,12 @@ def rebuild(
 def load(model: ModelLike = "thermal", device: str | torch.device = "auto", precision: str = "auto") -> Model:
     """A model by name ("thermal", "scan", "sift", "fpfh" and others), or from a model's or a peer's file.
 
-    `precision` is "fp32", "bf16", or "auto" for bf16 where the hardware gains by it.
+    `precision` is "fp32", "bf16", "int8", or "auto" for the fastest that suits the hardware and the network.
     """
     if isinstance(model, Model):
         return model
-    if precision not in ("auto", "fp32", "bf16"):
-        raise InputError(f"unknown precision {precision!r}: use auto, fp32 or bf16")
+    if precision not in ("auto", *PRECISIONS):
+        raise InputError(f"unknown precision {precision!r}: use auto, fp32, bf16 or int8")
     chosen, shipped = choose_device(device), shipped_models()
     if isinstance(model, str) and model in _CLASSICAL:
         return _CLASSICAL[model]()

@@ -8,10 +8,20 @@ from torch import Tensor
 
 from pointnet_desc.core.encoder import Encoder
 from pointnet_desc.core.errors import InputError
-from pointnet_desc.core.hardware import gains_by_bfloat16
+from pointnet_desc.core.hardware import gains_by_bfloat16, gains_by_int8
 from pointnet_desc.models.base import Model
 
 Network = TypeVar("Network", bound=Encoder)
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}
+
+
+def _chosen(precision: str, network: Encoder, device: torch.device) -> str:
+    in_integers = network.suits_int8 and gains_by_int8(device)
+    if precision == "int8" and not in_integers:
+        raise InputError("int8 needs a polar or cylinder network, on an x86 CPU with AVX2")
+    if precision != "auto":
+        return precision
+    return "int8" if in_integers else "bf16" if network.suits_bfloat16 and gains_by_bfloat16(device) else "fp32"
 
 
 class Trained(Model, Generic[Network]):
@@ -22,11 +32,14 @@ class Trained(Model, Generic[Network]):
         self.device = device
         network = self.build().freeze()
         self.frequencies, self.size = network.frequencies, network.size
-        suits = network.suits_bfloat16 and gains_by_bfloat16(device)
-        in_bfloat16 = suits if precision == "auto" else precision == "bf16"
-        self.network = network.to(device).compute_in(torch.bfloat16 if in_bfloat16 else torch.float32)
-        if in_bfloat16 and network.suits_bfloat16 and gains_by_bfloat16(torch.device("cpu")):
+        self.precision = _chosen(precision, network, device)
+        self.network = network.to(device).compute_in(PRECISIONS[self.precision])
+        if self.precision != "fp32" and network.suits_bfloat16 and gains_by_bfloat16(torch.device("cpu")):
             self.ranked_in = torch.bfloat16
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Packed integer weights cannot be pickled."""
+        return type(self), (self.settings, self.weights, self.device, self.precision)
 
     @abstractmethod
     def _untrained(self) -> Network:

@@ -14,6 +14,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pointnet_desc.core.integers import IntegerLinear, in_integers
 from pointnet_desc.core.rings import LayerSettings, RingConvolution, weight_matrix
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.core.steering import steer
@@ -22,6 +23,7 @@ from pointnet_desc.patches.network import PatchNetwork
 from pointnet_desc.patches.prepare import normalise
 from pointnet_desc.patches.sample import polar_offsets, sample
 
+_BRIGHTEST = 6.0  # Of the values in a patch, whose root mean square is one.
 _LAST_OCTAVE = 3  # The smallest frame that is accepted still has two pixels a side there.
 
 
@@ -54,6 +56,7 @@ class PolarSettings(Settings):
 
 class PolarNetwork(PatchNetwork):
     frequencies: Tensor
+    suits_int8 = True
 
     def __init__(self, settings: PolarSettings) -> None:
         super().__init__()
@@ -66,11 +69,11 @@ class PolarNetwork(PatchNetwork):
         self.register_buffer("frequencies", frequencies.float(), persistent=False)
 
         channels = [1, *(layer.channels for layer in settings.layers)]
-        self.layers = nn.ModuleList(RingConvolution(*pair) for pair in zip(channels, settings.layers, strict=False))
+        self.layers = nn.Sequential(*map(RingConvolution, channels, settings.layers))
         self.rings, self.sectors = settings.feature_shape()
         self.size = 2 * len(frequencies)
         self.head = weight_matrix(self.size, self.rings * channels[-1])
-        self.frozen_head: nn.Parameter | None = None
+        self.frozen_head: nn.Module | None = None
 
         self.seed_shape = (settings.rings // 4, settings.sectors // 4, 32)
         self.expand = weight_matrix(math.prod(self.seed_shape), self.size)
@@ -100,10 +103,8 @@ class PolarNetwork(PatchNetwork):
         return steer(per_sector, self.frequencies, angles).flatten(0, 2).T
 
     def forward(self, patches: Tensor) -> Tensor:
-        x = patches.permute(0, 2, 3, 1)
-        for layer in self.layers:
-            x = layer(x)
-        codes = functional.linear(x.flatten(1), self._whole_head() if self.frozen_head is None else self.frozen_head)
+        x = self.layers(patches.permute(0, 2, 3, 1)).flatten(1)
+        codes = functional.linear(x, self._whole_head()) if self.frozen_head is None else self.frozen_head(x)
         return functional.normalize(codes.float(), dim=1)
 
     def decode(self, codes: Tensor) -> Tensor:
@@ -112,5 +113,11 @@ class PolarNetwork(PatchNetwork):
 
     def freeze(self) -> Self:
         super().freeze()
-        self.frozen_head = nn.Parameter(self._whole_head().contiguous(), requires_grad=False)
+        weights = nn.Parameter(self._whole_head().contiguous(), requires_grad=False)
+        self.frozen_head = nn.Linear(weights.shape[1], self.size, bias=False, device="meta")
+        self.frozen_head.weight = weights
         return self
+
+    def _to_integers(self) -> None:
+        self.layers = in_integers(self.layers, (-_BRIGHTEST, _BRIGHTEST), to_floats=False)
+        self.frozen_head = IntegerLinear(self._whole_head())

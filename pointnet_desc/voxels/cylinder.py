@@ -13,6 +13,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pointnet_desc.core.integers import in_integers
 from pointnet_desc.core.rings import LayerSettings, RingConvolution, weight_matrix
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.voxels.neighbours import Neighbours, in_order, neighbours
@@ -56,6 +57,7 @@ class CylinderSettings(Settings):
 
 class CylinderNetwork(VoxelNetwork):
     finest = 1.0
+    suits_int8 = True
     cpu_batches = (4096, 512)
     waves: Tensor
 
@@ -134,6 +136,9 @@ class CylinderNetwork(VoxelNetwork):
             parts = neighbours(level.points, areas, centres, axes / shell.radius, shell.radius)
             grids.append(in_order([(found.rows, self._fill(found)) for found in parts]))
         return torch.cat(grids, 2).flatten(2)
+
+    def _to_integers(self) -> None:
+        self.layers = in_integers(self.layers, (-0.2, 2.35), to_floats=True)  # In steps that hit an empty cell's value.
 
     def forward(self, grids: Tensor) -> Tensor:
         upright = (grids + 0.01).sqrt() - 0.3
