@@ -41,6 +41,20 @@ def _sequence(seed, is_object):
     return generate_scans(seed, 12, 160, is_object)
 
 
+def small_run(name, frames, depth, device):
+    """A config's network, its pairs from a little data, and its settings."""
+    from pointnet_desc.commands.train import prepare
+    from pointnet_desc.training.config import load_config, parse_config
+
+    values, of_frames = load_config(name).model_dump(mode="json"), name == "thermal"
+    scans = {"scans": 6, "generated_scenes": 0, "baseline": 0, "overlaps": 2, "points": 4, "grids": {"jitter": 0.3}}
+    values["pairs"] |= {"frames": 2, "crop": 96, "points": 32} if of_frames else scans
+    values["network"] |= {"width": 0.125} if name == "3dmatch" else {}
+    config = parse_config(values, name)
+    network, made = prepare(frames if of_frames else depth, config, None, device, 0)
+    return network.to(device), made.training, config.fit
+
+
 def random_motion(seed):
     random = np.random.default_rng(seed)
     return rigid(Rotation.from_quat(random.normal(size=4)).as_matrix(), random.normal(size=3))

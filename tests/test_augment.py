@@ -12,6 +12,7 @@ from pointnet_desc.patches.filters import halve
 from pointnet_desc.patches.prepare import level
 from pointnet_desc.patches.sample import sample
 from pointnet_desc.patches.sensor import SensorSettings, add_sensor_noise
+from pointnet_desc.patches.weather import WeatherSettings, weathered
 
 
 def blob(x, y, size=(96, 128)):
@@ -62,3 +63,11 @@ def test_views_are_differentiable_in_the_frame_and_the_warp():
     views = augment.photograph(augment.warp_views(*inputs, (48, 48)), 1, settings, chance)
     for gradient in torch.autograd.grad(views.square().sum(), inputs):
         assert gradient.isfinite().all() and gradient.abs().sum() > 0
+
+
+def test_weather_changes_its_share_of_the_views_and_leaves_the_scene():
+    views = level(torch.from_numpy(np.array([make_frame(seed, 64) for seed in range(100)]))[:, None])
+    changed = weathered(views, WeatherSettings(share=0.3), Chance(0))
+    touched = (changed != views).flatten(1).any(1)
+    likeness = [np.corrcoef(a.flatten(), b.flatten())[0, 1] for a, b in zip(views, changed, strict=True)]
+    assert 18 < touched.sum() < 42 and 0.6 < np.median(np.array(likeness)[touched]) < 0.99

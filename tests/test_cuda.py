@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from conftest import save_ply
+from conftest import make_frame, save_ply, small_run
 from scipy.spatial import KDTree
 
 import pointnet_desc as pnd
 from pointnet_desc.core.rigid import orientation_errors, rotation_angle
+from pointnet_desc.training.module import DescriptorModule
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
@@ -70,3 +71,34 @@ def test_reconstruction_agrees_with_the_truth(posed, yard, tmp_path):
         orientation_errors(*(np.array([view.camera_from_world for view in own]) for own in (yard.views, views))).max()
         < 0.5
     )
+
+
+def test_a_batch_of_frames_agrees_with_the_cpu():
+    frames = [make_frame(seed) for seed in range(5)]
+    cpu, cuda = (pnd.load("thermal", device).extract_many(frames) for device in ("cpu", "cuda"))
+    for expected, found in zip(cpu, cuda, strict=True):
+        gaps, rows = KDTree(found.points).query(expected.points)
+        assert np.mean((gaps < 0.05) & (np.sum(found.descriptors[rows] * expected.descriptors, 1) > 0.99)) > 0.98
+
+
+@pytest.mark.parametrize("name", ["thermal", "scan", "3dmatch"])
+def test_a_step_does_not_wait_for_the_gpu(name, frames, depth):
+    device = torch.device("cuda", 0)
+    network, source, settings = small_run(name, frames, depth, device)
+    module = DescriptorModule(network, source, source, settings).to(device)
+    optimizer = module.configure_optimizers()
+    try:
+        for seed, mode in enumerate(("default", "error")):
+            torch.cuda.set_sync_debug_mode(mode)
+            pairs = source.draw(seed, device)
+            (loss := module.loss_terms(pairs, pairs.warps)["total"]).backward()
+            optimizer.step()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
+
+
+def test_a_compiled_run_learns(frames, tmp_path):
+    (config := tmp_path / "compiled.yaml").write_text("{base: thermal, fit: {compile: true}}")
+    scores = pnd.train(frames, tmp_path / "run", config=config, steps=200, device="cuda").scores
+    assert scores["after"]["average_precision"] > scores["before"]["average_precision"]

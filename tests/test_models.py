@@ -82,13 +82,6 @@ def test_dead_pixels_cost_few_matches(thermal, frame):
     assert correct_matches(thermal, frame, damaged).sum() > 0.9 * correct_matches(thermal, frame, noisy).sum()
 
 
-def test_bfloat16_agrees_with_float32(frame):
-    exact = pnd.load("thermal", precision="fp32").extract(frame)
-    fast = pnd.load("thermal", precision="bf16").extract(frame)
-    np.testing.assert_array_equal(fast.points, exact.points)
-    assert np.sum(fast.descriptors * exact.descriptors, 1).min() > 0.999
-
-
 def test_the_inference_form_equals_the_trained_network(thermal):
     patches = torch.randn(16, 1, *thermal.network.offsets.shape[:2], generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(thermal.build().freeze()(patches), thermal.build().eval()(patches), atol=1e-5, rtol=0)

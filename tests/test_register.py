@@ -154,3 +154,16 @@ import sys, pointnet_desc as pnd
 assert pnd.register(*{files}, out={str(tmp_path)!r}).reason is None
 assert not {{"open3d", "lightning", "kornia", "matplotlib"}} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_only_an_easy_pair_is_settled_by_a_quarter_of_the_keypoints(room, scan, monkeypatch):
+    counts, describe = [], scan._describe
+    monkeypatch.setattr(
+        scan, "_describe", lambda surface, centres: counts.append(len(centres)) or describe(surface, centres)
+    )
+    assert (
+        rotation_angle(pnd.register(room[1], move(random_motion(5), room[1]), scan).best_guess, random_motion(5)) < 0.2
+    )
+    assert len(counts) == 2
+    assert pnd.register(room[1], make_cloud(1007), scan).reason
+    assert sum(counts[4:]) == pytest.approx(3 * sum(counts[2:4]), rel=0.02)

@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import pointnet_desc as pnd
 from pointnet_desc.core.encoder import Encoder, Pairs
 from pointnet_desc.io.configs import write_config
-from pointnet_desc.io.folders import list_images
+from pointnet_desc.io.folders import ImageFiles, list_images
 from pointnet_desc.io.shipped import shipped_configs
 from pointnet_desc.patches.networks import build_network
 from pointnet_desc.training import losses
@@ -226,3 +226,9 @@ def test_damaged_scores_stop_a_resumed_run_in_one_line(refused, frames, tmp_path
     pnd.train(frames, tmp_path, config="cae", steps=2)
     (tmp_path / "scores.json").write_text("[]")
     assert "scores.json" in refused("train", frames, "--out", tmp_path, "--resume")
+
+
+def test_a_large_folder_does_not_drown_a_small_one(tmp_path):
+    paths = [tmp_path / ("flight" if index < 90 else "street") / f"{index}.png" for index in range(100)]
+    store, random = FrameStore(ImageFiles(paths), CPU), np.random.default_rng(0)
+    assert np.mean([store.choose(1, random) >= 90 for _ in range(2000)]) == pytest.approx(1 / 4, abs=0.03)

@@ -1,5 +1,6 @@
 """`register`."""
 
+import logging
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -41,6 +42,8 @@ def register(
     )
     size = None if voxel_size is None else check_voxel_size(voxel_size)
     result = register_clouds(load_for(CloudModel, model, device), moving, fixed, size, seed)
+    if result.voxel_size:
+        logging.getLogger(__name__).info("voxel size: %g", result.voxel_size)
     if out is not None and (matrix := result.target_from_source) is not None:
         write_bytes(Path(out) / PICTURE, encode_picture(draw_registration(moving, fixed, matrix), ".png"))
         write_bytes(Path(out) / ALIGNED, encode_ply(move(matrix, moving)))

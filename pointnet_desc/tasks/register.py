@@ -1,6 +1,5 @@
 """Register two clouds: describe, match, hypothesise, refine, and judge."""
 
-import logging
 import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -137,7 +136,6 @@ def register_clouds(
     if ratio > _MOST_RATIO and voxel_size is None:
         return RegisterResult(None, f"{other_units}; if they are not, give a voxel size")
     size = voxel_size or common_size(scales)
-    logging.getLogger(__name__).info("voxel size: %g", size)
     first, second = in_threads(lambda cloud: Describer(model, cloud, size, seed), (source, target))
     result = register_described(first, second, seed)
     return (

@@ -30,6 +30,7 @@ class DescriptorModule(lightning.LightningModule):
         super().__init__()
         self.network, self.settings, self.seed = network, settings, seed
         self.training_pairs, self.validation_pairs = training, validation
+        self._decoded = slice(None, None, round(1 / settings.reconstruction_share))
         self.seconds = 0.0
         self._clock = time.monotonic()
 
@@ -48,20 +49,15 @@ class DescriptorModule(lightning.LightningModule):
 
     def setup(self, stage: str) -> None:
         if self.settings.compile:
-            # These two hold all of a step that has gradients. The gathering between them cannot be in a CUDA graph.
+            # These two hold nearly all the gradients of a step. The gathering between them cannot be in a CUDA graph.
             mode = "reduce-overhead" if self.trainer.strategy.root_device.type == "cuda" else None
             for name in ("_encode", "_contrast"):
                 setattr(self, name, torch.compile(getattr(self, name), mode=mode))
 
-    def _encode(self, samples: Tensor, progress: float) -> tuple[Tensor, dict[str, Tensor]]:
-        """The codes, and the decoder's loss if there is one."""
-        with self.mixed_precision():
-            codes = self.network.encode(samples, progress)
-            if not self.settings.reconstruction_weight:
-                return codes, {}
-            every = round(1 / self.settings.reconstruction_share)
-            rebuilt = self.network.decode(codes[::every])
-        return codes, {"reconstruction": self.network.reconstruction_loss(rebuilt, samples[::every].detach())}
+    def _encode(self, samples: Tensor, progress: float) -> tuple[Tensor, Tensor | None]:
+        """The codes, and what the decoder makes of a share of them."""
+        codes = self.network.encode(samples, progress)
+        return codes, self.network.decode(codes[self._decoded]) if self.settings.reconstruction_weight else None
 
     def _contrast(self, codes: Tensor, pairs: Pairs) -> Tensor:
         scores = losses.pair_scores(self.network, codes, pairs)
@@ -83,16 +79,16 @@ class DescriptorModule(lightning.LightningModule):
         return torch.cat([codes, of_others(codes[second])]), joined
 
     def loss_terms(self, pairs: Pairs, warps: Tensor, gathered: bool = False) -> dict[str, Tensor]:
-        codes, terms = self._encode(pairs.render(warps), self.progress)
+        samples, terms = pairs.render(warps), {}
+        with self.mixed_precision():
+            codes, rebuilt = self._encode(samples, self.progress)
+        if rebuilt is not None:
+            terms["reconstruction"] = self.network.reconstruction_loss(rebuilt, samples[self._decoded].detach())
         if self.settings.contrastive_weight:
-            terms["contrastive"] = self._contrast(
-                *(self._with_other_ranks(codes, pairs) if gathered else (codes, pairs))
-            )
-        weights = {
-            "contrastive": self.settings.contrastive_weight,
-            "reconstruction": self.settings.reconstruction_weight,
-        }
-        return terms | {"total": torch.stack([weights[name] * value for name, value in terms.items()]).sum()}
+            compared = self._with_other_ranks(codes, pairs) if gathered else (codes, pairs)
+            terms["contrastive"] = self._contrast(*compared)
+        weighted = [getattr(self.settings, f"{name}_weight") * value for name, value in terms.items()]
+        return terms | {"total": torch.stack(weighted).sum()}
 
     def training_step(self, batch: int, batch_index: int) -> Tensor:
         seed = (derive_seed(self.seed, self.global_rank) << 31) + self.global_step
