@@ -9,10 +9,12 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from timing import Job
 
 import pointnet_desc as pnd
 from pointnet_desc.core.frames import to_bytes, turn
+from pointnet_desc.core.hardware import gains_by_bfloat16
 from pointnet_desc.evaluation.registration import true_pairs
 from pointnet_desc.io.cloud_records import encode_ply
 from pointnet_desc.io.folders import list_images, write_posed
@@ -46,9 +48,10 @@ class Given:
         published = self.data / "peers" / f"{name}.safetensors"
         return pnd.load(published if published.exists() else name, self.device, precision)
 
-    def in_fp32(self, name: str) -> dict[str, Any]:
-        """The same model as one more peer, unless that is its default."""
-        return {} if self.model(name).precision == "fp32" else {"ours in fp32": self.model(name, "fp32")}
+    def in_floats(self, name: str) -> dict[str, Any]:
+        """The same model as more peers, in the precisions that are not its default."""
+        others = ["bf16"] * gains_by_bfloat16(torch.device(self.device)) + ["fp32"]
+        return {f"ours in {other}": self.model(name, other) for other in others if other != self.model(name).precision}
 
     def call(self, name: str, *arguments: Path, **options: object) -> tuple[Job, tuple[object, ...]]:
         """A function of the package, and the same as a command."""
@@ -96,7 +99,7 @@ def extract(given: Given) -> Case:
 
     def peers() -> dict[str, Job]:
         sift, stretched = cv2.SIFT.create(2048, contrastThreshold=0.002), list(map(to_bytes, frames))
-        models = {"XFeat": given.model("xfeat")} | given.in_fp32("thermal")
+        models = {"XFeat": given.model("xfeat")} | given.in_floats("thermal")
         jobs = {name: each(model.extract, frames) for name, model in models.items()}
         return {"OpenCV's SIFT": each(partial(sift.detectAndCompute, mask=None), stretched)} | jobs
 
@@ -142,7 +145,7 @@ def register(given: Given) -> Case:
         return each(partial(pnd.register, model=model), sources, targets)
 
     def peers() -> dict[str, Job]:
-        jobs = {name: by(model) for name, model in given.in_fp32("scan").items()}
+        jobs = {name: by(model) for name, model in given.in_floats("scan").items()}
         if given.on_cpu:
             from scan_peers import by_kiss_matcher, by_open3d
 
