@@ -38,6 +38,26 @@ def test_a_turned_frame(thermal, frame, degrees):
     assert corner_error(pnd.match(frame, turned, thermal), matrix) < 1
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_matches_are_sharper_than_the_detected_points(thermal, frame, sign):
+    turned, matrix = turn(frame, 0.7)
+    frames = noisy(frame, 0), noisy(turned, 1)
+    a, b = thermal.extract_many(frames)
+    result = pnd.match(frames[0], sign * frames[1], thermal)
+    detected, sharpened = (
+        np.median(np.linalg.norm(transform(matrix, first) - second, axis=1))
+        for first, second in (thermal.match(a, b).points(a, b), (result.points0, result.points1))
+    )
+    assert sharpened < 0.5 * detected
+
+
+def test_blank_surroundings_do_not_change_descriptors(thermal, frame):
+    points = thermal.extract(frame[60:-60, 60:-60]).points[:200] + 60
+    padded = np.pad(frame, 160, constant_values=np.median(frame))
+    likeness = np.sum(thermal.describe(frame, points) * thermal.describe(padded, points + 160), 1)
+    assert np.median(likeness) > 0.99
+
+
 def test_a_frame_zoomed_twofold(thermal):
     image = make_frame(7, 512)
     result = pnd.match(cv2.resize(image, (256, 256), interpolation=cv2.INTER_AREA), image, thermal)

@@ -8,6 +8,7 @@ from pointnet_desc.patches.filters import blur, resize
 
 _PROBE = 61  # The side of the lattice that estimates percentiles: prime, so that it does not lock on to stripes.
 _CELL = 4  # The local mean is taken on cells of this many pixels, and comes out with a sigma of about 6 px.
+_BLANK = 1e-5  # Of the frame's span: a local deviation that any sensor's noise exceeds.
 
 
 def _value_range(frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,5 +48,7 @@ def normalise(frames: Tensor) -> Tensor:
     # Means of roots, so that a few violent edges (a border, the sky) do not set the floor for the whole frame.
     typical = deviation.sqrt().mean((2, 3), keepdim=True).square()
     noise = (detail - blur(detail)).abs().sqrt().mean((2, 3), keepdim=True).square()
-    contrast = detail / (deviation + (2 * noise + typical + 1e-4))
+    # Nor does a blank part lower it, such as the corners of a turned or rectified frame.
+    filled = (deviation / _BLANK).clamp_(max=1).mean((2, 3), keepdim=True).clamp(min=0.2)
+    contrast = detail / (deviation + ((2 * noise + typical) / filled.square() + 1e-4))
     return contrast * contrast.abs().mul_(0.5).add_(1).rsqrt_()

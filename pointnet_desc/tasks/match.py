@@ -12,6 +12,7 @@ from pointnet_desc.core.records import Features
 from pointnet_desc.core.stripes import without_stripes
 from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.repeats import telling
+from pointnet_desc.pipeline.sharpen import sharpened
 from pointnet_desc.pipeline.verify import TRANSFER_TOLERANCE, Fit, fit_fundamental, fit_homography
 
 _STILL = 1.5  # Pixels within which a match may be the sensor, or an overlay, matching itself.
@@ -81,7 +82,8 @@ def _verified(
     # A match that has not moved is evidence only if the scene has not moved either.
     still = np.linalg.norm(first - second, axis=1) <= _STILL
     trusted = np.ones_like(still) if 2 * still.sum() > len(still) and _unchanged(*frames) else ~still
-    first, second, cells, repeats = first[trusted], second[trusted], 0, False
+    first, cells, repeats = first[trusted], 0, False
+    second = sharpened(frames, first, second[trusted])
     if found := _geometry(first, second, seed):
         geometry, fit = found
         sure = np.flatnonzero(fit.inliers & (matches.scores[trusted] > _SURE))
