@@ -34,5 +34,6 @@ def sharpened(frames: tuple[np.ndarray, np.ndarray], first: np.ndarray, second: 
     before, after = (normalise(torch.tensor(frame)[None, None])[0, 0].numpy() for frame in frames)
     found, correlations = align(after, np.dstack([RADIUS * _local_maps(first, second), second]), cut(before, first))
     trusted = (correlations > _LEAST_CORRELATION) & (np.linalg.norm(found - second, axis=1) < _FARTHEST)
-    trusted &= np.linalg.norm(second - first, axis=1) > _FARTHEST  # Or the sensor's own pattern would draw it in.
+    # A sensor's own pattern draws a window that comes near its partner's pixel onto it.
+    trusted &= np.linalg.norm(np.array([second, found]) - first, axis=2).min(0) > _FARTHEST
     return np.where(trusted[:, None], found, second)
