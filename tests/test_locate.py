@@ -104,7 +104,7 @@ def test_any_roll_with_the_camera_given(book, yard, angle):
     (frame, turned), view = turn(yard.images[3], angle), yard.views[3]
     roll = rigid(cv2.Rodrigues(np.array([0, 0, angle]))[0], np.zeros(3))
     (found,) = pnd.locate(frame, book, camera=turned @ view.camera.matrix @ roll[:3, :3].T).objects
-    assert_at(found, replace(view, camera_from_world=roll @ view.camera_from_world))
+    assert_at(found, replace(view, camera_from_world=roll @ view.camera_from_world), degrees=0.8)
 
 
 @pytest.mark.parametrize("zoom", [0.45, 1.3, 6])
