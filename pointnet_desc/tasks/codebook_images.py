@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import Camera, Features, PosedImages, Tracks
 from pointnet_desc.core.resizing import at_working_size
+from pointnet_desc.core.threads import in_threads
 from pointnet_desc.models.images import ImageModel
 from pointnet_desc.pipeline.cluster import Sightings, cluster_stream
 from pointnet_desc.pipeline.codebook import LEAST_POINTS, Codebook
@@ -29,6 +31,7 @@ VIEWS = 12
 _LEAST_OBEYING, _AMPLE_OBEYING = 0.5, 0.7  # More is asked where too few matches span three views to judge by.
 _LEAST_AGREEMENT = 0.25
 _NAMED = 5
+_AT_ONCE, _IN_A_TURN = 8, 16  # Images that are enriched side by side, and the views of each that are held.
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,20 @@ class Triangulated:
     axis: np.ndarray
 
     def sightings(self, synthetic_views: int, seed: int) -> Iterator[Sightings]:
-        for index in progress(np.unique(self.tracks.view_ids).tolist(), "enriching"):
+        def of_image(index: int) -> Iterator[Sightings]:
             rows, view = self.tracks.in_view(index), self.scene.views[index]
             ids, random = self.tracks.point_ids[rows], np.random.default_rng(derive_seed(seed, index))
             shown = self.tracks.positions[rows], self.points[ids], ids, self.axis
             yield sightings(self.model, view, self.features[index], *shown)
             if synthetic_views:
                 yield from enrich(self.model, self.scene.images[index], view, *shown, synthetic_views, random)
+
+        images = list(map(of_image, np.unique(self.tracks.view_ids).tolist()))
+        for start in progress(range(0, len(images), _AT_ONCE), "enriching"):
+            while any(
+                parts := in_threads(lambda views: [*islice(views, _IN_A_TURN)], images[start : start + _AT_ONCE])
+            ):
+                yield from chain.from_iterable(parts)
 
     def codebook(self, centres: Sightings) -> Codebook:
         cameras = np.array([centre(view) for view in self.scene.views])
@@ -85,20 +95,30 @@ def _check_poses(scene: PosedImages, pairs: list[Guided], tracks: Tracks, agreem
 
 
 def _scene_features(scene: PosedImages, model: ImageModel) -> list[Features]:
-    pattern, found = SensorPattern.of_posed(scene), []
-    for index in progress(range(len(scene.views)), "extracting"):
+    pattern = SensorPattern.of_posed(scene)
+
+    def extract(index: int) -> Features:
         frame = luminance(scene.images[index])
-        allowed = pattern.clear(index, frame) & (True if scene.masks is None else scene.masks[index])
-        found.append(landmarks(model, frame, allowed))
-    return [own.select(~recurring(scene.views, found, index)) for index, own in enumerate(found)]
+        return landmarks(
+            model, frame, pattern.clear(index, frame) & (True if scene.masks is None else scene.masks[index])
+        )
+
+    found = in_threads(extract, range(len(scene.views)), "extracting")
+    return in_threads(lambda index: found[index].select(~recurring(scene.views, found, index)), range(len(found)))
 
 
 def triangulate_scene(scene: PosedImages, model: ImageModel) -> Triangulated:
     views, axis, features = scene.views, common_axis(scene.views), _scene_features(scene, model)
-    matched = {}
-    for a, b in progress(scene.pairs or overlapping_pairs(views), "matching"):
+
+    def match(pair: tuple[int, int]) -> Guided:
+        a, b = pair
         turned = model.upright(features[a].descriptors, roll_against(views[a], axis) - roll_against(views[b], axis))
-        matched[a, b] = guided_matches((views[a], views[b]), replace(features[a], descriptors=turned), features[b])
+        return guided_matches(
+            (views[a], views[b]), replace(features[a], descriptors=turned), features[b], model.ranked_in
+        )
+
+    pairs = scene.pairs or overlapping_pairs(views)
+    matched = dict(zip(pairs, in_threads(match, pairs, "matching"), strict=True))
     tracks, agreement = build_tracks(
         views, features, {pair: one.matches for pair, one in matched.items()}, least_views=2
     )
