@@ -104,7 +104,8 @@ def compare(data: Path, name: str, device: torch.device, batches: int) -> None:
     plain = steps_a_second(network, Loaded(on_cpu, device), config.fit.model_copy(update={"precision": "fp32"}), device)
     for compiled in (False,) if device == CPU else (False, True):
         settings, count = config.fit.model_copy(update={"compile": compiled}), len(fixed.pairs.warps)
-        ours, limit = (steps_a_second(network, source, settings, device) for source in (made.training, fixed))
+        turns = [steps_a_second(network, source, settings, device) for source in (made.training, fixed) * 2]
+        ours, limit = max(turns[::2]), max(turns[1::2])
         label = f"`{name}`" + ", width 0.125" * (name == "3dmatch" and device == CPU) + ", compiled" * compiled
         rates = (f"{count * rate:,.0f}" for rate in (ours, plain, limit))
         print_row(label, f"{count:,}", *rates, f"{ours / plain:.1f}x", f"{1 - ours / limit:.0%}")
