@@ -109,7 +109,20 @@ def extract(given: Given) -> Case:
 def extract_many(given: Given) -> Case:
     frames = Given(given.data, given.scratch, 1, given.device).frames(8 if given.on_cpu else 32) * given.scale
     ours = partial(given.model("thermal").extract_many, frames)
-    return Case(f"{len(frames)} frames", ours, lambda: {"XFeat": partial(given.model("xfeat").extract_many, frames)})
+
+    def peers() -> dict[str, Job]:
+        xfeat, ready = given.model("xfeat"), torch.from_numpy(np.array([to_bytes(frame, True) for frame in frames]))
+
+        def bare() -> object:
+            batches = (batch.to(given.device)[:, None] / 255 for batch in ready.split(32))
+            found = (own for batch in batches for own in xfeat.network.detectAndCompute(batch, 2048))
+            return [(own["keypoints"].cpu(), own["descriptors"].cpu()) for own in found]
+
+        # On a GPU, most of XFeat's time would be that of stretching the raw frames on the host.
+        stretched = {} if given.on_cpu else {"XFeat, given 8-bit frames": torch.inference_mode()(bare)}
+        return {"XFeat": partial(xfeat.extract_many, frames)} | stretched
+
+    return Case(f"{len(frames)} frames", ours, peers)
 
 
 def match_features(given: Given) -> Case:

@@ -1,6 +1,7 @@
 """Training: samples a second beside a plain loop and the network's own limit, and the time to SIFT's accuracy."""
 
 import copy
+import gc
 import os
 import tempfile
 import time
@@ -15,8 +16,9 @@ from torch.utils.data import DataLoader, Dataset
 import pointnet_desc as pnd
 from pointnet_desc.commands.evaluate_images import read_truth
 from pointnet_desc.commands.train import prepare
-from pointnet_desc.core.encoder import Encoder, Pairs, PairSource
-from pointnet_desc.core.hardware import choose_device
+from pointnet_desc.core.chance import Chance
+from pointnet_desc.core.encoder import Encoder, Pairs, PairSource, StagedSource
+from pointnet_desc.core.hardware import choose_device, gains_by_bfloat16
 from pointnet_desc.evaluation.images import extract_all, match_pairs
 from pointnet_desc.evaluation.outcomes import summarise
 from pointnet_desc.training.config import Config, FitSettings, load_config, parse_config
@@ -25,7 +27,8 @@ from pointnet_desc.training.module import DescriptorModule
 
 CPU = torch.device("cpu")
 CONFIGS = {"thermal": "thermal/train", "scan": "rgbd/train/office", "3dmatch": "rgbd/train/office"}
-STEPS = 80  # One round of the cached views, so that they are paid for in full.
+# To warm up, and to time. The timed ones are whole rounds of the cached views, so that those are paid for in full.
+STEPS = {"cpu": (5, 80), "cuda": (80, 160)}
 
 
 @dataclass
@@ -43,8 +46,9 @@ class Loaded:
     """The usual way to train: a DataLoader, whose workers feed a GPU."""
 
     def __init__(self, source: PairSource, device: torch.device) -> None:
-        workers = 0 if device == CPU else min(8, os.cpu_count() or 1)
-        seeds = range(10 * STEPS)
+        workers = 0 if device == CPU else max(1, (os.cpu_count() or 1) - 2)
+        seeds = range(1000)
+        gc.collect()  # A forked worker must not be the one to free a GPU's garbage.
         self.batches = iter(
             DataLoader(Rendered(source), None, sampler=seeds, num_workers=workers, pin_memory=workers > 0)
         )
@@ -54,37 +58,48 @@ class Loaded:
         return Pairs(**batch | {"render": lambda _: batch["render"]})
 
 
-class Fixed:
+class Fixed(StagedSource):
     """One batch, which costs nothing more."""
 
     def __init__(self, pairs: Pairs) -> None:
         samples = pairs.render(pairs.warps)
         self.pairs = replace(pairs, render=lambda _: samples)
 
-    def draw(self, seed: int, device: torch.device) -> Pairs:
+    def choose(self, seed: int, device: torch.device) -> None:
+        return None
+
+    def build(self, chance: Chance, chosen: None) -> Pairs:
         return self.pairs
 
 
 class Timed(DescriptorModule):
-    """Times the last STEPS of a run. Those before them warm up and compile."""
+    """Times the last steps of a run."""
 
     elapsed = 0.0
 
     def on_train_batch_end(self, *arguments: Any) -> None:
         super().on_train_batch_end(*arguments)
-        if self.settings.steps - self.global_step in (STEPS, 0):
+        if self.global_step in (STEPS[self.device.type][0], self.settings.steps):
             if self.device.type == "cuda":
                 torch.cuda.synchronize(self.device)
             self.elapsed = time.perf_counter() - self.elapsed
 
 
+class Plain(Timed):
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        if not gains_by_bfloat16(self.device):  # There, PyTorch's would be slow for no fault of the loop.
+            return super().configure_optimizers()
+        return torch.optim.Muon(self.parameters(), rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+
+
 def steps_a_second(network: Encoder, source: PairSource, settings: FitSettings, device: torch.device) -> float:
-    steps = STEPS + (5 if device == CPU else 40)
+    steps, kind = sum(STEPS[device.type]), Plain if isinstance(source, Loaded) else Timed
     settings = settings.model_copy(update={"steps": steps, "epoch_steps": steps})
-    module = Timed(copy.deepcopy(network), source, Fixed(source.draw(0, device)), settings)
+    module = kind(copy.deepcopy(network), source, Fixed(source.draw(0, device)), settings)
     with tempfile.TemporaryDirectory() as out:
         fit(module, device, Path(out, "logs"), Path(out, "checkpoint"), lambda: None)
-    return STEPS / module.elapsed
+    return STEPS[device.type][1] / module.elapsed
 
 
 def configured(name: str, device: torch.device, batches: int) -> Config:
@@ -101,6 +116,8 @@ def compare(data: Path, name: str, device: torch.device, batches: int) -> None:
     network, fixed = network.to(device), Fixed(made.training.draw(0, device))
     fresh = config.model_copy(update={"pairs": config.pairs.model_copy(update={"reuse": 1})})
     on_cpu = prepare(data / CONFIGS[name], fresh, None, CPU, 0)[1].training
+    for source in (made.training, on_cpu) if name == "thermal" else ():
+        list(source.frames)  # A run reads each frame once, however long it is.
     plain = steps_a_second(network, Loaded(on_cpu, device), config.fit.model_copy(update={"precision": "fp32"}), device)
     for compiled in (False,) if device == CPU else (False, True):
         settings, count = config.fit.model_copy(update={"compile": compiled}), len(fixed.pairs.warps)

@@ -46,7 +46,7 @@ def small_run(name, frames, depth, device):
     from pointnet_desc.commands.train import prepare
     from pointnet_desc.training.config import load_config, parse_config
 
-    values, of_frames = load_config(name).model_dump(mode="json"), name == "thermal"
+    values, of_frames = load_config(name).model_dump(mode="json"), name in ("thermal", "cae")
     scans = {"scans": 6, "generated_scenes": 0, "baseline": 0, "overlaps": 2, "points": 4, "grids": {"jitter": 0.3}}
     values["pairs"] |= {"frames": 2, "crop": 96, "points": 32} if of_frames else scans
     values["network"] |= {"width": 0.125} if name == "3dmatch" else {}

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 import pointnet_desc as pnd
 from pointnet_desc.core.rigid import orientation_errors, rotation_angle
+from pointnet_desc.training.fit import fit
 from pointnet_desc.training.module import DescriptorModule
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
@@ -43,7 +44,10 @@ def test_scan_descriptors_and_registration_agree_with_the_cpu(room):
 
 @pytest.mark.parametrize("config", ["scan", "3dmatch", "3dmatch-deep"])
 def test_training_on_scans_learns(config, depth, tmp_path):
-    scores = pnd.train(depth, tmp_path, config=config, steps=500, device="cuda").scores
+    (path := tmp_path / "few.yaml").write_text(
+        f"{{base: {config}, pairs: {{scans: 30, generated_scenes: 2, baseline: 0}}}}"
+    )
+    scores = pnd.train(depth, tmp_path / "run", config=path, steps=500, device="cuda").scores
     assert scores["after"]["average_precision"] > scores["before"]["average_precision"]
 
 
@@ -81,21 +85,35 @@ def test_a_batch_of_frames_agrees_with_the_cpu():
         assert np.mean((gaps < 0.05) & (np.sum(found.descriptors[rows] * expected.descriptors, 1) > 0.99)) > 0.98
 
 
-@pytest.mark.parametrize("name", ["thermal", "scan", "3dmatch"])
-def test_a_step_does_not_wait_for_the_gpu(name, frames, depth):
-    device = torch.device("cuda", 0)
-    network, source, settings = small_run(name, frames, depth, device)
-    module = DescriptorModule(network, source, source, settings).to(device)
-    optimizer = module.configure_optimizers()
-    try:
-        for seed, mode in enumerate(("default", "error")):
-            torch.cuda.set_sync_debug_mode(mode)
-            pairs = source.draw(seed, device)
-            (loss := module.loss_terms(pairs, pairs.warps)["total"]).backward()
-            optimizer.step()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert loss.isfinite()
+class Watched(DescriptorModule):
+    """Keeps each step's gradients. Steps that neither record a graph nor log must not wait for the GPU."""
+
+    def on_train_batch_start(self, *_):
+        torch.cuda.set_sync_debug_mode("error" if self.global_step == 8 else "default")
+
+    def on_before_optimizer_step(self, optimizer):
+        super().on_before_optimizer_step(optimizer)
+        self.seen.append(torch.cat([weights.grad.flatten() for weights in self.parameters()]))
+        self.graphs = len(self.replayed.recordings)
+
+
+@pytest.mark.parametrize("name", ["thermal", "cae", "scan", "3dmatch"])
+def test_replayed_steps_equal_plain_ones_and_do_not_wait_for_the_gpu(name, frames, depth, tmp_path, monkeypatch):
+    device, modules = torch.device("cuda", 0), []
+    monkeypatch.setattr("pointnet_desc.training.replay._PLAIN_CALLS", 1)
+    for most in (1, 0):
+        monkeypatch.setattr("pointnet_desc.training.replay._MOST_GRAPHS", most)
+        network, source, settings = small_run(name, frames, depth, device)
+        slow = {"steps": 12, "precision": "fp32", "learning_rate": 1e-6, "adversarial_step": 0.1 * (name == "cae")}
+        modules.append(Watched(network, source, source, settings.model_copy(update=slow)))
+        modules[-1].seen = []
+        try:
+            fit(modules[-1], device, tmp_path / "logs", tmp_path / "checkpoint", lambda: None)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    replayed, plain = (torch.stack(module.seen) for module in modules)
+    assert [module.graphs for module in modules] == [1, 0]
+    assert torch.cosine_similarity(replayed, plain).min() > 0.98 > torch.cosine_similarity(plain[1:], plain[:-1]).min()
 
 
 def test_a_compiled_run_learns(frames, tmp_path):

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from pointnet_desc.training.fit import fit
 from pointnet_desc.training.frame_pairs import FramePairs
 from pointnet_desc.training.frame_store import FrameStore
 from pointnet_desc.training.module import DescriptorModule
-from pointnet_desc.training.muon import SinglePrecisionMuon
+from pointnet_desc.training.muon import Muon
 from pointnet_desc.training.split import split_frames
 
 CPU = torch.device("cpu")
@@ -101,9 +102,9 @@ def test_fine_tuning_starts_from_the_shipped_model(frames, tmp_path, thermal):
 
 
 def test_a_run_that_breaks_keeps_its_last_good_weights(frames, tmp_path, monkeypatch):
-    step = DescriptorModule.training_step
+    loss = DescriptorModule._contrast
     monkeypatch.setattr(
-        DescriptorModule, "training_step", lambda self, *a: step(self, *a) * (np.nan if self.global_step > 2 else 1)
+        DescriptorModule, "_contrast", lambda self, *a: loss(self, *a) * (np.nan if self.global_step > 2 else 1)
     )
     with pytest.raises(pnd.NoAnswer, match="not finite"):
         pnd.train(frames, tmp_path, config=small_config(tmp_path, epoch_steps=2), steps=8)
@@ -210,12 +211,14 @@ def test_small_frames_of_mixed_sizes_train(tmp_path):
 
 
 @pytest.mark.parametrize("shape", [(12, 40), (40, 12)])
-def test_muon_in_single_precision_steps_as_pytorchs_does(shape):
+@pytest.mark.parametrize("in_bf16", [False, True])
+def test_muon_steps_as_pytorchs_does(shape, in_bf16, monkeypatch):
+    monkeypatch.setattr("pointnet_desc.training.muon.gains_by_bfloat16", lambda _: in_bf16)
     start, *gradients = torch.randn((4, *shape), generator=torch.Generator().manual_seed(0))
     moves = []
-    for kind in (torch.optim.Muon, SinglePrecisionMuon):
+    for kind in (partial(torch.optim.Muon, momentum=0.9, adjust_lr_fn="match_rms_adamw"), Muon):
         weights = torch.nn.Parameter(start.clone())
-        optimizer = kind([weights], 0.03, 0.05, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+        optimizer = kind([weights], 0.03, 0.05)
         for weights.grad in gradients:
             optimizer.step()
         moves.append(weights.detach() - start)

@@ -15,9 +15,9 @@ from pointnet_desc.core.errors import InputError, NoAnswer
 from pointnet_desc.core.frames import luminance
 from pointnet_desc.core.hardware import serial_numpy
 from pointnet_desc.core.lazy import OnDemand
-from pointnet_desc.core.progress import progress
 from pointnet_desc.core.records import MatchedScans, PosedImages, Tracks, View
 from pointnet_desc.core.resizing import at_working_size, resized_pixels, working_scale
+from pointnet_desc.core.threads import in_threads
 from pointnet_desc.evaluation.images import describe_tracks, patch_pairs
 from pointnet_desc.evaluation.keypoints import draw_test, score_keypoints
 from pointnet_desc.evaluation.patches import Scored, by_distance
@@ -148,8 +148,14 @@ def of_scans(
         apart = f" from cameras {settings.baseline:g} m apart" if settings.baseline else ""
         raise InputError(f"{data}: too little data: no two of its scans show one place{apart}")
     count = settings.generated_scenes if settings.generated_share else 0
-    made = (generated_scene(network.finest, settings, random) for _ in progress(range(count), "generating scenes"))
-    generated = store((-1 - index, scene) for index, scene in enumerate(made))
+
+    def generate(index: int) -> list[Overlap]:
+        own = np.random.default_rng(derive_seed(seed, 2, index))
+        scene = generated_scene(network.finest, settings, own)
+        return find_overlaps(scene, -1 - index, network, settings.slack, own, device)
+
+    with serial_numpy():
+        generated = [overlap for part in in_threads(generate, range(count), "generating scenes") for overlap in part]
     tests = [draw_test(scene, _TEST_MATCHES // len(split.held_out), 0) for scene in split.held_out]
     return Material(
         split.count,

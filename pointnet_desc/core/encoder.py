@@ -1,12 +1,14 @@
 """What training needs of a network and of its data, whatever the sensor."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
+from pointnet_desc.core.chance import Chance
 from pointnet_desc.core.rings import RingConvolution
 
 
@@ -20,7 +22,7 @@ class Encoder(nn.Module):
     suits_bfloat16 = True
     suits_int8 = False
 
-    def encode(self, samples: Tensor, progress: float) -> Tensor:
+    def encode(self, samples: Tensor, progress: Tensor | float) -> Tensor:
         """The codes to train on, when a fraction `progress` of the training is done."""
         return self(samples)
 
@@ -77,3 +79,18 @@ class PairSource(Protocol):
 
         Consecutive steps have consecutive seeds, and may share work.
         """
+
+
+class StagedSource(ABC):
+    """A `PairSource` in two stages, so that a GPU can replay the second, with the rest of the step, as one graph."""
+
+    @abstractmethod
+    def choose(self, seed: int, device: torch.device) -> Any:
+        """The host's part: a nest of tensors on the device, which take few different shapes."""
+
+    @abstractmethod
+    def build(self, chance: Chance, chosen: Any) -> Pairs:
+        """The device's part, which exchanges nothing with the host."""
+
+    def draw(self, seed: int, device: torch.device) -> Pairs:
+        return self.build(Chance(seed, device), self.choose(seed, device))

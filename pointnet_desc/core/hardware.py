@@ -38,10 +38,10 @@ def gains_by_int8(device: torch.device) -> bool:
     return device.type == "cpu" and vectors in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
 
 
-def sent(values: ArrayLike, device: torch.device) -> Tensor:
-    """Host data on the device, in float32 if it is real. Unlike `torch.tensor`, it does not wait for a GPU."""
+def sent(values: ArrayLike, device: torch.device, real: torch.dtype = torch.float32) -> Tensor:
+    """Host data on the device. Unlike `torch.tensor`, it does not wait for a GPU."""
     tensor = torch.from_numpy(np.ascontiguousarray(values))
-    tensor = tensor.float() if tensor.is_floating_point() else tensor
+    tensor = tensor.to(real) if tensor.is_floating_point() else tensor
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 

@@ -15,7 +15,6 @@ from pydantic import Field
 from torch import Tensor
 
 from pointnet_desc.core.chance import Chance
-from pointnet_desc.core.hardware import sent
 from pointnet_desc.core.settings import Settings
 from pointnet_desc.patches.sensor import SensorSettings, add_sensor_noise
 
@@ -84,7 +83,9 @@ def random_homographies(
 ) -> Tensor:
     """`view_from_frame` (N, 3, 3), one for each angle in `roll`. Sizes are (height, width)."""
     count = len(roll)
-    frame_centre, view_centre = (sent([[w - 1, h - 1]], roll.device) / 2 for h, w in (frame_size, view_size))
+    frame_centre, view_centre = (
+        torch.cat([roll.new_full((1, 1), (side - 1) / 2) for side in size[::-1]], 1) for size in (frame_size, view_size)
+    )
     centred = _linear_maps(chance.signed(count, 4), settings.zoom, settings.tilt, settings.turn, roll)
     centred[:, 2, :2] = settings.perspective * chance.signed(count, 2) / view_centre.max()
     shift = 2 * view_centre * settings.shift * chance.signed(count, 2)

@@ -61,7 +61,7 @@ class CaeNetwork(PatchNetwork):
     def forward(self, patches: Tensor) -> Tensor:
         return self.encoder(patches).float().sigmoid()
 
-    def encode(self, samples: Tensor, progress: float) -> Tensor:
+    def encode(self, samples: Tensor, progress: Tensor | float) -> Tensor:
         logits = self.encoder(samples + self.settings.input_noise * (2 * torch.rand_like(samples) - 1)).float()
         return (logits + progress * self.settings.code_noise * torch.randn_like(logits)).sigmoid()
 

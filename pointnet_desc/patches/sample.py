@@ -19,6 +19,12 @@ def polar_offsets(radii: Tensor, sectors: int) -> Tensor:
     return radii[:, None, None] * torch.stack([angles.cos(), angles.sin()], -1)
 
 
+def inverted(matrices: Tensor) -> Tensor:
+    """Of (N, 3, 3), by cofactors: a GPU's solvers cannot all be part of a CUDA graph."""
+    cofactors = torch.linalg.cross(matrices.roll(-1, 1), matrices.roll(-2, 1))
+    return cofactors.mT / (matrices * cofactors)[:, :1].sum(2, keepdim=True)
+
+
 def sample(frames: Tensor, positions: Tensor, octave: int = 0, outside: str = "zeros") -> Tensor:
     """Values (B N, 1, h, w) at `positions` (B, N, h, w, 2), from frames that were halved `octave` times."""
     scale = 2.0 ** (1 - octave) / torch.cat([frames.new_full((1,), side) for side in frames.shape[:1:-1]])

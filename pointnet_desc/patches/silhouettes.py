@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pointnet_desc.core.chance import Chance
 from pointnet_desc.patches.filters import resize
+from pointnet_desc.patches.sample import inverted
 
 _LATTICE = 48
 _WAVES, _WAVE_PIXELS = 8, 35.0  # The outline is a contour of a sum of waves, which take this long to turn a radian.
@@ -43,7 +44,7 @@ def cut_out(views: Tensor, view_from_frame: Tensor, share: float, chance: Chance
         return values.repeat_interleave(2, 0)
 
     chosen, softness, contrast, warm = (shared(values) for values in chance.unit(4, pairs, 1, 1, 1))
-    frame_from_view = torch.linalg.inv_ex(view_from_frame).inverse
+    frame_from_view = inverted(view_from_frame)
     surface = transform_points(frame_from_view, lattice(len(views), views.shape[-1], views.device))
     surface = surface + _SLIDE * shared(chance.unit(pairs, 1, 1)) * chance.normal(len(views), 1, 2)
     waves = shared(chance.normal(pairs, 2, _WAVES)) / _WAVE_PIXELS

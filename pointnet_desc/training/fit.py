@@ -66,7 +66,7 @@ def fit(
             max_epochs=-1,
             max_steps=module.settings.steps or -1,
             logger=TensorBoardLogger(logs.parent, logs.name, version="", default_hp_metric=False),
-            log_every_n_steps=min(10, module.settings.epoch_steps, module.settings.steps or 10),
+            log_every_n_steps=module.log_steps,
             callbacks=[BudgetBar(), KeepGoodWeights(checkpoint, save_model)],
             plugins=[AtomicCheckpoints(), processes.cluster],
             enable_checkpointing=False,

@@ -7,29 +7,30 @@ import torch
 from torch import Tensor
 
 from pointnet_desc.core.chance import Chance, derive_seed
-from pointnet_desc.core.encoder import Pairs
+from pointnet_desc.core.encoder import Pairs, StagedSource
 from pointnet_desc.patches import augment
 from pointnet_desc.patches.network import PatchNetwork
 from pointnet_desc.training.config import PairSettings
 from pointnet_desc.training.frame_store import FrameStore
-from pointnet_desc.training.shoots import Shoots
+from pointnet_desc.training.shoots import Shoot, Shoots
 
 SAME_POINT = 8.0
 """Pixels within which two points are not each other's negatives."""
 _SHOOTS = 16  # That take turns, so that a network has moved on before it meets a view again.
 
 
-class FramePairs:
+class FramePairs(StagedSource):
     """Views cost more than their patches do. So each serves several steps, with other points and warps."""
 
     def __init__(self, frames: FrameStore, network: PatchNetwork, settings: PairSettings) -> None:
         self.frames, self.network, self.settings = frames, network, settings
         self.shoots = lru_cache(_SHOOTS)(Shoots(frames, network, settings))
 
-    @torch.no_grad()
-    def draw(self, seed: int, device: torch.device) -> Pairs:
-        settings, network, chance = self.settings, self.network, Chance(seed, device)
-        shoot = self.shoots(derive_seed(seed // (_SHOOTS * settings.reuse), seed % _SHOOTS), device)
+    def choose(self, seed: int, device: torch.device) -> Shoot:
+        return self.shoots(derive_seed(seed // (_SHOOTS * self.settings.reuse), seed % _SHOOTS), device)
+
+    def build(self, chance: Chance, shoot: Shoot) -> Pairs:
+        settings, network = self.settings, self.network
         chosen = (shoot.real + chance.unit(*shoot.real.shape)).argsort(descending=True)[:, : settings.points]
         first, second = (points.take_along_dim(chosen[..., None], 1) for points in shoot.points)
         # A decoy lies in the second view at a first point's own pixel, so it holds the same fixed pattern.

@@ -9,16 +9,19 @@ import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from pointnet_desc.core.chance import derive_seed
-from pointnet_desc.core.encoder import Encoder, Pairs, PairSource
+from pointnet_desc.core.chance import Chance, derive_seed
+from pointnet_desc.core.encoder import Encoder, Pairs, PairSource, StagedSource
 from pointnet_desc.core.hardware import gains_by_bfloat16
 from pointnet_desc.core.metrics import average_precision, false_positives_at_recall
 from pointnet_desc.training import losses
 from pointnet_desc.training.config import FitSettings
-from pointnet_desc.training.muon import SinglePrecisionMuon
+from pointnet_desc.training.muon import Muon
+from pointnet_desc.training.replay import Replayed
 
 _WARM_UP = 0.03
 _CLOCK_STEPS = 10
+Terms = dict[str, Tensor]
+Gradients = tuple[Tensor | None, ...]
 
 
 class DescriptorModule(lightning.LightningModule):
@@ -31,8 +34,11 @@ class DescriptorModule(lightning.LightningModule):
         self.network, self.settings, self.seed = network, settings, seed
         self.training_pairs, self.validation_pairs = training, validation
         self._decoded = slice(None, None, round(1 / settings.reconstruction_share))
+        self.log_steps = min(10, settings.epoch_steps, settings.steps or 10)
         self.seconds = 0.0
         self._clock = time.monotonic()
+        self.replayed: Replayed[tuple[Terms, Gradients]] | None = None
+        self._gradients: Gradients = ()
 
     @property
     def progress(self) -> float:
@@ -49,12 +55,10 @@ class DescriptorModule(lightning.LightningModule):
 
     def setup(self, stage: str) -> None:
         if self.settings.compile:
-            # These two hold nearly all the gradients of a step. The gathering between them cannot be in a CUDA graph.
-            mode = "reduce-overhead" if self.trainer.strategy.root_device.type == "cuda" else None
-            for name in ("_encode", "_contrast"):
-                setattr(self, name, torch.compile(getattr(self, name), mode=mode))
+            for name in ("_encode", "_contrast"):  # These two hold nearly all the gradients of a step.
+                setattr(self, name, torch.compile(getattr(self, name)))
 
-    def _encode(self, samples: Tensor, progress: float) -> tuple[Tensor, Tensor | None]:
+    def _encode(self, samples: Tensor, progress: Tensor) -> tuple[Tensor, Tensor | None]:
         """The codes, and what the decoder makes of a share of them."""
         codes = self.network.encode(samples, progress)
         return codes, self.network.decode(codes[self._decoded]) if self.settings.reconstruction_weight else None
@@ -78,10 +82,10 @@ class DescriptorModule(lightning.LightningModule):
         joined = replace(pairs, rolls=torch.cat(rolls), negatives=torch.cat(negatives, 1))
         return torch.cat([codes, of_others(codes[second])]), joined
 
-    def loss_terms(self, pairs: Pairs, warps: Tensor, gathered: bool = False) -> dict[str, Tensor]:
+    def loss_terms(self, pairs: Pairs, warps: Tensor, progress: Tensor, gathered: bool = False) -> Terms:
         samples, terms = pairs.render(warps), {}
         with self.mixed_precision():
-            codes, rebuilt = self._encode(samples, self.progress)
+            codes, rebuilt = self._encode(samples, progress)
         if rebuilt is not None:
             terms["reconstruction"] = self.network.reconstruction_loss(rebuilt, samples[self._decoded].detach())
         if self.settings.contrastive_weight:
@@ -90,17 +94,37 @@ class DescriptorModule(lightning.LightningModule):
         weighted = [getattr(self.settings, f"{name}_weight") * value for name, value in terms.items()]
         return terms | {"total": torch.stack(weighted).sum()}
 
-    def training_step(self, batch: int, batch_index: int) -> Tensor:
-        seed = (derive_seed(self.seed, self.global_rank) << 31) + self.global_step
-        torch.manual_seed(derive_seed(seed))
-        pairs = self.training_pairs.draw(seed, self.device)
+    def _step_terms(self, pairs: Pairs, progress: Tensor) -> Terms:
         warps = pairs.warps
         if self.settings.adversarial_step:
-            loss = self.loss_terms(pairs, warps.requires_grad_())["total"]
+            loss = self.loss_terms(pairs, warps.requires_grad_(), progress)["total"]
             warps = losses.harder_warps(warps, loss, self.settings.adversarial_step)
-        terms = self.loss_terms(pairs, warps, gathered=self.trainer.world_size > 1)
-        self.log_dict({f"loss/{name}": value for name, value in terms.items()}, batch_size=1)
+        return self.loss_terms(pairs, warps, progress, gathered=self.trainer.world_size > 1)
+
+    def _with_gradients(self, chance: Chance, chosen: Any, progress: Tensor) -> tuple[Terms, Gradients]:
+        terms = self._step_terms(cast(StagedSource, self.training_pairs).build(chance, chosen), progress)
+        gradients = torch.autograd.grad(terms["total"], list(self.parameters()), allow_unused=True)
+        return {name: value.detach() for name, value in terms.items()}, gradients
+
+    def training_step(self, batch: int, batch_index: int) -> Tensor:
+        seed, device = (derive_seed(self.seed, self.global_rank) << 31) + self.global_step, self.device
+        noise = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+        noise.manual_seed(derive_seed(seed))
+        progress = torch.full((), self.progress, device=device)
+        if self.replayed:
+            chosen = cast(StagedSource, self.training_pairs).choose(seed, device)
+            terms, self._gradients = self.replayed(seed, device, chosen, progress)
+        else:
+            terms = self._step_terms(self.training_pairs.draw(seed, device), progress)
+        if (self.global_step + 1) % self.log_steps == 0:
+            self.log_dict({f"loss/{name}": value for name, value in terms.items()}, batch_size=1)
         return terms["total"]
+
+    def backward(self, loss: Tensor, *arguments: Any, **options: Any) -> None:
+        if not self.replayed:
+            return super().backward(loss, *arguments, **options)
+        for weights, gradient in zip(self.parameters(), self._gradients, strict=True):
+            weights.grad = gradient
 
     def validation_step(self, batch: int, batch_index: int) -> None:
         pairs = self.validation_pairs.draw(batch, self.device)
@@ -124,13 +148,18 @@ class DescriptorModule(lightning.LightningModule):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
         if self.settings.optimizer == "muon":
-            muon = torch.optim.Muon if gains_by_bfloat16(self.device) else SinglePrecisionMuon
-            return muon(self.parameters(), rate, decay, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+            return Muon(self.parameters(), rate, decay)
         return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay)
 
     def on_train_start(self) -> None:
         self._clock = time.monotonic()
         self.trainer.should_stop = self.progress >= 1  # A resumed run may be complete already.
+        # DDP shares gradients as the backward pass makes them, which a replay would bypass.
+        if self.trainer.world_size == 1 and isinstance(self.training_pairs, StagedSource):
+            self.replayed = Replayed(self._with_gradients)
+
+    def on_train_end(self) -> None:
+        self.replayed = None
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         # Warm-up and linear decay follow the budget, so that a run cut to a time still ends at a low rate.

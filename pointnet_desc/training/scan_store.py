@@ -1,4 +1,4 @@
-"""Matched scans, prepared once and kept on the training device."""
+"""Matched scans, prepared once. Their points stay on the training device, and their matches on the host."""
 
 from dataclasses import dataclass
 
@@ -50,7 +50,8 @@ def _prepare_scan(
     used, rows = np.unique(KDTree(levels[0].points.cpu()).query(wanted)[1], return_inverse=True)
     centres = levels[0].points[used]
     roughness = surface.roughness[KDTree(surface.points.cpu()).query(centres.cpu())[1]]
-    return Scan(levels, centres, network.axes(levels, centres), roughness), torch.from_numpy(rows).int().to(device)
+    scan = Scan(levels, centres.cpu(), network.axes(levels, centres).cpu(), roughness.cpu())
+    return scan, torch.from_numpy(rows).int()
 
 
 def find_overlaps(
@@ -74,7 +75,7 @@ def find_overlaps(
         Overlap(
             (scans[a], scans[b]),
             (rows[(a, b), a], rows[(a, b), b]),
-            torch.from_numpy(places[a, b]).to(device),
+            torch.from_numpy(places[a, b]),
             scene.voxel_size,
             source,
         )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from scipy.sparse import csr_array, triu
 from torch import Tensor
 
 from pointnet_desc.core.chance import Chance, derive_seed
-from pointnet_desc.core.encoder import Pairs, PairSource
+from pointnet_desc.core.encoder import Pairs, StagedSource
 from pointnet_desc.core.errors import NoAnswer
 from pointnet_desc.core.geometry import roll_between
 from pointnet_desc.core.hardware import sent
@@ -24,7 +25,17 @@ _LEAST_SHARED = 24
 _HELD = 128  # Frames whose pyramids stay on the device.
 
 
-class TrackPairs:
+class _Chosen(NamedTuple):
+    pyramids: list[list[Tensor]]
+    """Of the F first views, then of the second ones."""
+    centres: Tensor
+    """(2, F, P, 2)"""
+    upright: Tensor
+    """(2 F P,) each view's roll against its pair's first."""
+    usable: Tensor
+
+
+class TrackPairs(StagedSource):
     def __init__(
         self,
         frames: Sequence[Tensor],
@@ -52,22 +63,21 @@ class TrackPairs:
         chosen = np.resize(random.permutation(len(here)), self.settings.points)
         return np.stack([first[here[chosen]], second[there[chosen]]]), np.arange(len(chosen)) < len(here)
 
-    @torch.no_grad()
-    def draw(self, seed: int, device: torch.device) -> Pairs:
-        settings, network, chance, random = (
-            self.settings,
-            self.network,
-            Chance(seed, device),
-            np.random.default_rng(seed),
-        )
-        pairs = random.permuted(random.choice(self.view_pairs, settings.frames), axis=1)
+    def choose(self, seed: int, device: torch.device) -> _Chosen:
+        random = np.random.default_rng(seed)
+        pairs = random.permuted(random.choice(self.view_pairs, self.settings.frames), axis=1)
         shared, fresh = zip(*(self._shared(pair, random) for pair in pairs), strict=True)
-        rows = np.stack(shared, 1)  # (2, F, P)
-        centres = sent(self.tracks.positions[rows], device)
         turns = [[0.0] * len(pairs), [roll_between(self.views[a], self.views[b]) for a, b in pairs]]
-        rolls = math.radians(settings.patches.roll) * chance.signed(rows.size)
-        upright = sent(np.repeat(turns, settings.points), device)
-        pyramids = [self.pyramid(view, device) for view in pairs.T.ravel().tolist()]
+        return _Chosen(
+            [self.pyramid(view, device) for view in pairs.T.ravel().tolist()],
+            sent(self.tracks.positions[np.stack(shared, 1)], device),
+            sent(np.repeat(turns, self.settings.points), device),
+            sent(np.concatenate(fresh), device),
+        )
+
+    def build(self, chance: Chance, chosen: _Chosen) -> Pairs:
+        settings, network, (pyramids, centres, upright, usable) = self.settings, self.network, chosen
+        rolls = math.radians(settings.patches.roll) * chance.signed(len(upright))
 
         def render(warps: Tensor) -> Tensor:
             positions = augment.warp_offsets(
@@ -77,17 +87,20 @@ class TrackPairs:
             return torch.cat([network.read(pyramid, part) for pyramid, part in zip(pyramids, parts, strict=True)])
 
         # Two tracks of different pairs may be one point that was never linked, so a pair's negatives are its own.
-        usable = sent(np.concatenate(fresh), device)
         negatives = torch.block_diag(*(torch.cdist(centres[1], centres[1]) > SAME_POINT)) & usable
-        warps = chance.peaked(rows.size, augment.WARP_PARAMETERS)
-        return Pairs(render, warps, rolls, negatives, usable, torch.full(usable.shape, -1, device=device))
+        warps = chance.peaked(len(rolls), augment.WARP_PARAMETERS)
+        return Pairs(render, warps, rolls, negatives, usable, torch.full(usable.shape, -1, device=usable.device))
 
 
-class Mixture:
+class Mixture(StagedSource):
     """A `share` of the batches from one source, and the rest from another."""
 
-    def __init__(self, source: PairSource, share: float, rest: PairSource) -> None:
-        self.source, self.share, self.rest = source, share, rest
+    def __init__(self, source: StagedSource, share: float, rest: StagedSource) -> None:
+        self.sources, self.share = (source, rest), share
 
-    def draw(self, seed: int, device: torch.device) -> Pairs:
-        return (self.source if derive_seed(seed, 1) / 2**32 < self.share else self.rest).draw(seed, device)
+    def choose(self, seed: int, device: torch.device) -> tuple[int, Any]:
+        which = int(derive_seed(seed, 1) / 2**32 >= self.share)
+        return which, self.sources[which].choose(seed, device)
+
+    def build(self, chance: Chance, chosen: tuple[int, Any]) -> Pairs:
+        return self.sources[chosen[0]].build(chance, chosen[1])

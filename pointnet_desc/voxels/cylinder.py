@@ -133,7 +133,9 @@ class CylinderNetwork(VoxelNetwork):
         grids = []
         for level, shell in zip(levels, self.settings.shells, strict=True):
             areas = level.areas * (self.settings.rings / shell.radius) ** 2
-            parts = neighbours(level.points, areas, centres, axes / shell.radius, shell.radius)
+            # A level has one point a cell, and these are all the cells that the shell can touch.
+            most = math.ceil(4 / 3 * math.pi * (shell.radius / shell.spacing + math.sqrt(3) / 2) ** 3)
+            parts = neighbours(level.points, areas, centres, axes / shell.radius, shell.radius, most)
             grids.append(in_order([(found.rows, self._fill(found)) for found in parts]))
         return torch.cat(grids, 2).flatten(2)
 

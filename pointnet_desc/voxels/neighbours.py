@@ -88,22 +88,37 @@ class Neighbours:
     """x, y and z, in the centre's own coordinates."""
 
 
-def sifts(points: Tensor, centres: Tensor) -> bool:
-    """A GPU takes every pair sooner than it tells the host how many are near, unless there are very many."""
-    return points.is_cpu or len(points) * len(centres) > _UNSIFTED_PAIRS
+def _unsifted(
+    points: Tensor, areas: Tensor, centres: Tensor, axes: Tensor, radius: float, most: int | None
+) -> Iterator[Neighbours]:
+    """From a stack of clouds, in shapes that no value decides."""
+    for rows in torch.arange(len(centres), device=centres.device).split(max(1, _UNSIFTED_PAIRS // points.shape[1])):
+        clouds = rows // (len(centres) // len(points))
+        offsets, own = points.mT.contiguous()[clouds] - centres[rows, :, None], areas[clouds]
+        squares = offsets.detach().square().sum(1)
+        if most and most < points.shape[1]:
+            squares, nearest = squares.topk(most, largest=False, sorted=False)
+            offsets, own = offsets.gather(2, nearest[:, None].expand(-1, 3, -1)), own.gather(1, nearest)
+        owners = torch.arange(len(rows), device=rows.device).repeat_interleave(own.shape[1])
+        local = [values.flatten() for values in (axes[rows] @ offsets).unbind(1)]
+        yield Neighbours(rows, owners, (own * (squares < radius**2)).flatten(), local)
 
 
-def neighbours(points: Tensor, areas: Tensor, centres: Tensor, axes: Tensor, radius: float) -> Iterator[Neighbours]:
-    """`axes` (K, 3, 3) map an offset from each centre to that centre's own coordinates."""
-    if sifts(points, centres):
+def neighbours(
+    points: Tensor, areas: Tensor, centres: Tensor, axes: Tensor, radius: float, most: int | None = None
+) -> Iterator[Neighbours]:
+    """`axes` (K, 3, 3) map an offset from each centre to that centre's own coordinates. None has more than `most`.
+
+    A GPU takes every pair sooner than it tells the host how many are near, unless there are very many.
+    """
+    if points.ndim == 3:
+        yield from _unsifted(points, areas, centres, axes, radius, most)
+    elif not points.is_cpu and len(points) * len(centres) <= _UNSIFTED_PAIRS:
+        yield from _unsifted(points[None], areas[None], centres, axes, radius, most)
+    else:
         for group in groups(points, centres, radius):
             owners, sources, local = group.within(radius, axes[group.rows])
             yield Neighbours(group.rows, owners, areas.index_select(0, sources), local)
-    else:
-        rows, offsets = torch.arange(len(centres), device=centres.device), points.T - centres[:, :, None]
-        near = offsets.detach().square().sum(1) < radius**2
-        local = [values.flatten() for values in (axes @ offsets).unbind(1)]
-        yield Neighbours(rows, rows.repeat_interleave(len(points)), (areas * near).flatten(), local)
 
 
 def in_order(parts: list[tuple[Tensor, Tensor]]) -> Tensor:

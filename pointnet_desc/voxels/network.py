@@ -10,12 +10,12 @@ from pointnet_desc.voxels.surface import Surface
 
 @dataclass(frozen=True)
 class Level:
-    """A cloud at one resolution, in voxels."""
+    """A cloud at one resolution, in voxels. For a GPU, several may be stacked, each with an equal run of centres."""
 
     points: Tensor
-    """(N, 3)"""
+    """(..., N, 3)"""
     areas: Tensor
-    """(N,)"""
+    """(..., N)"""
 
 
 class VoxelNetwork(Encoder):
