@@ -13,7 +13,7 @@ from pointnet_desc.structure.records import Pair, Sparse
 
 _DRIFT = 20.0  # Pixels by which the ends of a long loop may miss each other.
 _LEAST_CLOSING = 10
-_MOST_FRAMES, _RIVAL = 0.8, 0.7
+_MOST_FRAMES, _RIVAL = 0.8, 0.6
 
 
 def _check_links(graph: TrackGraph, model: Sparse, refuted: list[Pair]) -> None:
