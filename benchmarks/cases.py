@@ -160,10 +160,9 @@ def register(given: Given) -> Case:
     def peers() -> dict[str, Job]:
         jobs = {name: by(model) for name, model in given.in_floats("scan").items()}
         if given.on_cpu:
-            from scan_peers import by_kiss_matcher, by_open3d
+            from scan_peers import PEERS
 
-            jobs["Open3D"] = each(partial(by_open3d, size=0.05), sources, targets)
-            jobs["KISS-Matcher"] = each(partial(by_kiss_matcher, size=0.05), sources, targets)
+            jobs |= {name: each(partial(peer, size=0.05), sources, targets) for name, peer in PEERS.items()}
         return jobs
 
     files = given.saved("source", sources[0]), given.saved("target", targets[0])

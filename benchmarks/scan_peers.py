@@ -1,4 +1,4 @@
-"""Registration recall and time beside Open3D's FPFH with RANSAC, and KISS-Matcher. Needs the `scan-peers` extra.
+"""Registration recall and time beside Open3D's FPFH with RANSAC, and KISS-Matcher if it is installed.
 
 python benchmarks/scan_peers.py DATA [--every N] [--voxel-size METRES]
 """
@@ -7,9 +7,9 @@ import argparse
 import time
 from collections import defaultdict
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-import kiss_matcher
 import numpy as np
 import open3d
 
@@ -48,9 +48,14 @@ def by_open3d(source: np.ndarray, target: np.ndarray, size: float) -> np.ndarray
 
 
 def by_kiss_matcher(source: np.ndarray, target: np.ndarray, size: float) -> np.ndarray:
+    import kiss_matcher
+
     matcher = kiss_matcher.KISSMatcher(kiss_matcher.KISSMatcherConfig(size))
     found = matcher.estimate(source.astype(np.float32), target.astype(np.float32))
     return rigid(np.array(found.rotation), np.array(found.translation))
+
+
+PEERS = {"Open3D": by_open3d} | ({"KISS-Matcher": by_kiss_matcher} if find_spec("kiss_matcher") else {})
 
 
 def by_ours(source: np.ndarray, target: np.ndarray, model: object) -> np.ndarray | None:
@@ -66,10 +71,7 @@ def main() -> None:
     options = parser.parse_args()
     methods = {f"scan, {name}": partial(by_ours, model=pnd.load("scan", "cpu", name)) for name in options.precision}
     for size in options.voxel_size:
-        methods |= {
-            f"Open3D, {size}": partial(by_open3d, size=size),
-            f"KISS, {size}": partial(by_kiss_matcher, size=size),
-        }
+        methods |= {f"{name}, {size}": partial(peer, size=size) for name, peer in PEERS.items()}
 
     right, seconds = defaultdict(lambda: defaultdict(list)), defaultdict(list)
     for scene in find_scenes(options.data / "3dmatch"):
@@ -84,7 +86,7 @@ def main() -> None:
     for (benchmark, name), scenes in right.items():
         recall, times = np.mean([np.mean(own) for own in scenes.values()]), 1000 * np.array(seconds[benchmark, name])
         print(
-            f"{benchmark:10} {name:14} recall {recall:6.1%}  median {np.median(times):.0f} ms, mean {times.mean():.0f}"
+            f"{benchmark:10} {name:18} recall {recall:6.1%}  median {np.median(times):.0f} ms, mean {times.mean():.0f}"
         )
 
 

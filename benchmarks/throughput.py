@@ -49,9 +49,8 @@ class Loaded:
         workers = 0 if device == CPU else max(1, (os.cpu_count() or 1) - 2)
         seeds = range(1000)
         gc.collect()  # A forked worker must not be the one to free a GPU's garbage.
-        self.batches = iter(
-            DataLoader(Rendered(source), None, sampler=seeds, num_workers=workers, pin_memory=workers > 0)
-        )
+        options = {"num_workers": workers, "pin_memory": True, "multiprocessing_context": "fork"} if workers else {}
+        self.batches = iter(DataLoader(Rendered(source), None, sampler=seeds, **options))
 
     def draw(self, seed: int, device: torch.device) -> Pairs:
         batch = {name: values.to(device, non_blocking=True) for name, values in next(self.batches).items()}

@@ -9,7 +9,7 @@ from pointnet_desc.commands.evaluate_scans import evaluate_scans
 from pointnet_desc.core.errors import InputError
 from pointnet_desc.io.files import claim_outputs, write_csv, write_json, write_text
 from pointnet_desc.io.kinds import kind_of
-from pointnet_desc.models import Kind, ModelLike, load_for
+from pointnet_desc.models import ModelLike, load_for
 from pointnet_desc.models.base import Model
 from pointnet_desc.models.clouds import CloudModel
 from pointnet_desc.models.images import ImageModel
@@ -24,7 +24,7 @@ BASELINES = {
 _TABLES = ("scores", "curves", "pairs")
 
 
-def _named_models(kind: type[Kind], models: Sequence[ModelLike], device: str) -> dict[str, Kind]:
+def _named_models[Kind: Model](kind: type[Kind], models: Sequence[ModelLike], device: str) -> dict[str, Kind]:
     """Each distinct model under its file's stem. A run's model.safetensors that needs telling apart takes the run's."""
     named: dict[str, Kind] = {}
     paths = [Path(entry.model_id if isinstance(entry, Model) else entry) for entry in models]

@@ -68,7 +68,7 @@ def _saved_scores(path: Path) -> dict[str, Any]:
             "seed": int(scores["seed"]),
             **{key: scores[key] for key in ("training_frames", "held_out", "before")},
         }
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{path}: not the scores of a run, or cut or damaged ones") from None
 
 

@@ -1,12 +1,10 @@
 """Sequences that are never in memory whole."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-class OnDemand(Sequence[T]):
+class OnDemand[T](Sequence[T]):
     """What `make` gives for each of `items`, made whenever it is asked for."""
 
     def __init__(self, items: Sequence[Any], make: Callable[[Any], T]) -> None:

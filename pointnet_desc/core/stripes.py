@@ -14,7 +14,9 @@ def _without_columns(frame: np.ndarray) -> np.ndarray:
     # A ramp's steps are shared too, but unlike a stripe's they do not change from column to column.
     if np.median(np.abs(np.diff(shared))) <= _STRONG * 2**0.5 * np.median(np.abs(steps - shared)):
         return frame
-    offsets = np.cumsum(np.append(0, np.median(np.diff(frame), 0)))[None].astype(np.float32)
+    offsets = np.cumulative_sum(np.median(np.diff(frame), 0), dtype=float, include_initial=True)[None].astype(
+        np.float32
+    )
     return frame - (offsets - cv2.GaussianBlur(offsets, (0, 0), _WIDEST, sigmaY=0.1))
 
 

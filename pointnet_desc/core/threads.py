@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from pointnet_desc.core.progress import progress
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _MOST_THREADS = 8  # More would wait for Python's lock.
 
 
-def in_threads(job: Callable[[Item], Result], items: Collection[Item], label: str | None = None) -> list[Result]:
+def in_threads[Item, Result](
+    job: Callable[[Item], Result], items: Collection[Item], label: str | None = None
+) -> list[Result]:
     """In the items' order. Each job has its share of PyTorch's threads: jobs divide better than their steps.
 
     With a `label`, there is a progress bar.

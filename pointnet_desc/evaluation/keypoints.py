@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -35,7 +34,6 @@ _SPACING = 0.007  # Metres between the pixels that are kept, so that every cell 
 _PIXEL = 0.006  # Metres. On a depth image at this scale, the thermal network's patch reaches as far as FPFH's.
 _TRIES = 8
 _MOST_SOURCES, _MOST_PAIRS = 8, 40
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class KeypointTest:
     """The depth frame of each scan, where each is made of one."""
 
 
-def _some(items: Sequence[T], count: int) -> list[T]:
+def _some[T](items: Sequence[T], count: int) -> list[T]:
     return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
 
 

@@ -48,7 +48,7 @@ def decode_fields(path: Path, arrays: dict[str, Any], size: int) -> dict[str, An
             and all(fields[name].shape[1:] == (3,) for name in ("points", *_OPTIONAL) if name in fields)
             and all(fields[name] > 0 for name in _LENGTHS if name in fields)
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         sound = False
     if not sound:
         raise InputError(f"{path}: its descriptors, point IDs and points are empty or do not agree")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,7 +10,6 @@ from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.records import Camera, View
 from pointnet_desc.io.files import read_text, write_text
 
-T = TypeVar("T")
 CameraLike = str | Path | np.ndarray | Camera
 
 # The number of focal lengths, and of distortion terms, which are the first of OpenCV's.
@@ -66,7 +64,7 @@ def _view(line: str, cameras: dict[int, Camera]) -> View:
     return View(name, cameras[int(camera_id)], pose)
 
 
-def _records(path: Path, parse: Callable[[str], T]) -> Iterator[T]:
+def _records[T](path: Path, parse: Callable[[str], T]) -> Iterator[T]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
         fields = line.split()
         # The line after a pose lists its 2-D points as triples of numbers. Files made by hand often leave it out.

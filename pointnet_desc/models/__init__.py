@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,7 +20,6 @@ from pointnet_desc.models.trained import PRECISIONS, Trained
 from pointnet_desc.voxels.networks import KINDS as VOXEL_KINDS
 
 ModelLike = str | Path | Model
-Kind = TypeVar("Kind", bound=Model)
 _CLASSICAL: dict[str, Callable[[], Model]] = {"sift": Sift, "harris": Harris, "fpfh": Fpfh, "spin": SpinImages}
 LEARNED: dict[str, type[Trained[Any]]] = {"polar": LearnedModel, "cae": LearnedModel}
 LEARNED |= dict.fromkeys(VOXEL_KINDS, LearnedCloudModel)
@@ -66,7 +65,7 @@ def load(model: ModelLike = "thermal", device: str | torch.device = "auto", prec
     return rebuild(stored.encoder, stored.tensors, path, chosen, precision)
 
 
-def load_for(kind: type[Kind], model: ModelLike, device: str | torch.device) -> Kind:
+def load_for[Kind: Model](kind: type[Kind], model: ModelLike, device: str | torch.device) -> Kind:
     """A model that describes the `kind` of data at hand."""
     loaded = load(model, device)
     if not isinstance(loaded, kind):

@@ -1,7 +1,7 @@
 """What every model with a network of ours shares: its weights, its device and its precision."""
 
 from abc import abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +11,6 @@ from pointnet_desc.core.errors import InputError
 from pointnet_desc.core.hardware import gains_by_bfloat16, gains_by_int8
 from pointnet_desc.models.base import Model
 
-Network = TypeVar("Network", bound=Encoder)
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}
 
 
@@ -24,7 +23,7 @@ def _chosen(precision: str, network: Encoder, device: torch.device) -> str:
     return "int8" if in_integers else "bf16" if network.suits_bfloat16 and gains_by_bfloat16(device) else "fp32"
 
 
-class Trained(Model, Generic[Network]):
+class Trained[Network: Encoder](Model):
     def __init__(
         self, settings: dict[str, Any], weights: dict[str, Tensor], device: torch.device, precision: str = "auto"
     ) -> None:

@@ -69,7 +69,7 @@ class PolarNetwork(PatchNetwork):
         self.register_buffer("frequencies", frequencies.float(), persistent=False)
 
         channels = [1, *(layer.channels for layer in settings.layers)]
-        self.layers = nn.Sequential(*map(RingConvolution, channels, settings.layers))
+        self.layers = nn.Sequential(*map(RingConvolution, channels[:-1], settings.layers, strict=True))
         self.rings, self.sectors = settings.feature_shape()
         self.size = 2 * len(frequencies)
         self.head = weight_matrix(self.size, self.rings * channels[-1])

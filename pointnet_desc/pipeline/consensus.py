@@ -31,10 +31,10 @@ class Oriented:
     def __len__(self) -> int:
         return len(self.points)
 
-    def select(self, rows: np.ndarray | slice) -> "Oriented":
+    def select(self, rows: np.ndarray | slice) -> Oriented:
         return Oriented(self.points[rows], self.normals[rows])
 
-    def evenly(self, count: int) -> "Oriented":
+    def evenly(self, count: int) -> Oriented:
         """At most `count` points, from all over."""
         return self.select(np.linspace(0, len(self) - 1, min(count, len(self))).astype(int))
 
@@ -89,7 +89,8 @@ def hypotheses(source: Oriented, target: Oriented, count: int, seed: int) -> np.
     agreement = _agreement(source, target)
     draws = np.random.default_rng(seed % 2**64).exponential(size=len(source))
     first = np.argsort(draws * (np.arange(len(source)) + _TRIALS))[:_TRIALS]
-    shared = (agreement[first] @ agreement) * agreement[first]
+    rows = agreement[torch.from_numpy(first)]
+    shared = (rows @ agreement) * rows
     weights, others = (values.numpy() for values in shared.topk(min(_SAMPLE, len(source) - 1)))
     samples, weights = np.column_stack([first, others]), np.column_stack([weights[:, 0], weights]) + 1e-6
     within = agreement.numpy()[samples[:, :, None], samples[:, None]]

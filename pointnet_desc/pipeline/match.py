@@ -98,7 +98,7 @@ class Matcher:
         rivals = np.where(elsewhere, distances, np.inf).min(1)
         found = Pairing(best[0], candidates[best], 1 - (distances[best] + 1e-9) / (rivals + 1e-9), rolls[best])
         if len(alone := np.flatnonzero(np.isinf(rivals))) and count < min(len(self), _MOST_CANDIDATES):
-            deeper = self._pair(queries[alone], keys[alone], index, 4 * count)
+            deeper = self._pair(queries[alone.tolist()], keys[alone.tolist()], index, 4 * count)
             found.centres[alone], found.scores[alone], found.rolls[alone] = deeper.centres, deeper.scores, deeper.rolls
         return found
 

@@ -40,7 +40,9 @@ def key_frames(sequence: DepthSequence) -> list[int]:
 def cut_windows(frames: Sequence[int], fused: tuple[int, int], random: Generator) -> list[Sequence[int]]:
     """Runs of consecutive frames, each to be fused into one scan. Of a long sequence, a sample."""
     lengths = random.integers(fused[0], fused[1] + 1, len(frames)).clip(max=max(1, len(frames) // 3))
-    windows = [frames[end - length : end] for end, length in zip(lengths.cumsum(), lengths, strict=True)]
+    windows = [
+        frames[end - length : end] for end, length in zip(lengths.cumsum().tolist(), lengths.tolist(), strict=True)
+    ]
     windows = [window for window in windows if len(window)]
     return [windows[index] for index in np.sort(random.permutation(len(windows))[:_MOST_SCANS])]
 

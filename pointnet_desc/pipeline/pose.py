@@ -28,7 +28,7 @@ class Correspondences:
     points: np.ndarray
     """(M, 3) about the object's middle."""
 
-    def select(self, chosen: np.ndarray) -> "Correspondences":
+    def select(self, chosen: np.ndarray) -> Correspondences:
         return Correspondences(self.pixels[chosen], self.points[chosen])
 
     def errors(self, view: View) -> np.ndarray:

@@ -89,7 +89,9 @@ def to_reconstruction(
         )
         result.add_image_with_trivial_frame(image, pycolmap.Rigid3d(model.poses[frame, :3]))
     order = np.argsort(tracks.point_ids, kind="stable")
-    elements = list(map(pycolmap.TrackElement, (tracks.view_ids[order] + 1).tolist(), slots[order].tolist()))
+    elements = list(
+        map(pycolmap.TrackElement, (tracks.view_ids[order] + 1).tolist(), slots[order].tolist(), strict=True)
+    )
     ends = np.cumsum([0, *np.bincount(tracks.point_ids)]).tolist()
     colours = np.zeros((len(model.points), 3), np.uint8) + (0 if greys is None else greys[:, None])
     for point, colour, start, end in zip(model.points, colours, ends, ends[1:], strict=False):

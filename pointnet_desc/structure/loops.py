@@ -97,8 +97,8 @@ class TrackGraph:
         (a, b), (first, second) = pair, self._ends(*pair)
         ways = [self._carried(self._carried(first, a, via), via, b) - second for via in partners[a] & partners[b]]
         misses = np.linalg.norm(np.reshape(ways, (-1, 2)), axis=1)
-        closing = np.sum(misses < _SAME_PLACE)
-        return bool(closing >= max(_LEAST_CLOSING, 2 * np.sum(misses >= _SAME_PLACE)))
+        closing, missing = int(np.sum(misses < _SAME_PLACE)), int(np.sum(misses >= _SAME_PLACE))
+        return closing >= max(_LEAST_CLOSING, 2 * missing)
 
     def widen(self) -> None:
         """Also trust the pairs whose matches lead to where those through a third frame do, if not to the same features.

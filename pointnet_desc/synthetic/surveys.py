@@ -51,7 +51,7 @@ def generate_flight(
     ground = (
         ground + rows * np.tile(plant / plant.std(), (height // 20 + 1, width // 24 + 1))[:height, :width]
     ) / np.float32(math.hypot(1, rows))
-    panels = [Panel((-20, -20, 0), (extent[0], 0, 0), (0, extent[1], 0), ground.astype(np.float32))]
+    panels = [Panel((-20, -20, 0), (width / 10, 0, 0), (0, height / 10, 0), ground.astype(np.float32))]
     for corner in random.uniform([-8, -8, 2], [*(extent - 38), 5], (3, 3)):
         panels.append(Panel(corner, (6, 0, 1), (0, 7, 0), texture(random, 70) + 1))
     poses = []

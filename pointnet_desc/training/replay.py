@@ -3,7 +3,7 @@
 import gc
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +11,6 @@ from torch.utils._pytree import tree_leaves, tree_map_only, tree_structure
 
 from pointnet_desc.core.chance import Chance, derive_seed
 
-Result = TypeVar("Result")
 _PLAIN_CALLS = 2  # Before a recording. They load the kernels, and spare rare shapes the cost of one.
 _MOST_GRAPHS = 16
 
@@ -35,7 +34,7 @@ class _Recording:
         return tree_map_only(Tensor, torch.clone, self.outputs)
 
 
-class Replayed(Generic[Result]):
+class Replayed[Result]:
     """`function(chance, *arguments)`, which on a GPU is recorded once for each shape of its arguments.
 
     Arguments and results are nests of tensors. The function must exchange nothing with the host, and any other tensor

@@ -22,7 +22,7 @@ _OBJECT_SHARE = 0.12
 
 
 def _voxel_size(clouds: Sequence[np.ndarray], random: Generator) -> float:
-    sizes = [scale_of(clouds[index].astype(np.float64)).size for index in random.integers(len(clouds), size=3)]
+    sizes = [scale_of(clouds[index].astype(np.float64)).size for index in random.integers(len(clouds), size=3).tolist()]
     return float(np.median(sizes) * _SIZE_RANGE ** random.uniform(-1, 1))
 
 
