@@ -117,7 +117,12 @@ def compare(data: Path, name: str, device: torch.device, batches: int) -> None:
     on_cpu = prepare(data / CONFIGS[name], fresh, None, CPU, 0)[1].training
     for source in (made.training, on_cpu) if name == "thermal" else ():
         list(source.frames)  # A run reads each frame once, however long it is.
-    plain = steps_a_second(network, Loaded(on_cpu, device), config.fit.model_copy(update={"precision": "fp32"}), device)
+    plain = steps_a_second(
+        network,
+        Loaded(on_cpu, device),
+        config.fit.model_copy(update={"precision": "fp32", "cuda_graphs": False}),
+        device,
+    )
     for compiled in (False,) if device == CPU else (False, True):
         settings, count = config.fit.model_copy(update={"compile": compiled}), len(fixed.pairs.warps)
         turns = [steps_a_second(network, source, settings, device) for source in (made.training, fixed) * 2]

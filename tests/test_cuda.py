@@ -101,11 +101,11 @@ class Watched(DescriptorModule):
 def test_replayed_steps_equal_plain_ones_and_do_not_wait_for_the_gpu(name, frames, depth, tmp_path, monkeypatch):
     device, modules = torch.device("cuda", 0), []
     monkeypatch.setattr("pointnet_desc.training.replay._PLAIN_CALLS", 1)
-    for most in (1, 0):
-        monkeypatch.setattr("pointnet_desc.training.replay._MOST_GRAPHS", most)
+    monkeypatch.setattr("pointnet_desc.training.replay._MOST_GRAPHS", 1)
+    for graphs in (True, False):
         network, source, settings = small_run(name, frames, depth, device)
         slow = {"steps": 12, "precision": "fp32", "learning_rate": 1e-6, "adversarial_step": 0.1 * (name == "cae")}
-        modules.append(Watched(network, source, source, settings.model_copy(update=slow)))
+        modules.append(Watched(network, source, source, settings.model_copy(update=slow | {"cuda_graphs": graphs})))
         modules[-1].seen = []
         try:
             fit(modules[-1], device, tmp_path / "logs", tmp_path / "checkpoint", lambda: None)

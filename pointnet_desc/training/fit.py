@@ -17,6 +17,7 @@ from pointnet_desc.core.hardware import denormals_flushed
 from pointnet_desc.training.callbacks import AtomicCheckpoints, BudgetBar, KeepGoodWeights
 from pointnet_desc.training.module import DescriptorModule
 from pointnet_desc.training.processes import Processes
+from pointnet_desc.training.replay import replaying
 
 _VALIDATION_BATCHES = 4
 
@@ -75,4 +76,5 @@ def fit(
             num_sanity_val_steps=0,
         )
         batches = range(module.settings.epoch_steps), range(_VALIDATION_BATCHES)
-        trainer.fit(module, *batches, ckpt_path=checkpoint if resume else None, weights_only=True)
+        with replaying(module.settings.cuda_graphs and device.type == "cuda"):
+            trainer.fit(module, *batches, ckpt_path=checkpoint if resume else None, weights_only=True)

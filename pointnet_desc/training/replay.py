@@ -2,7 +2,9 @@
 
 import gc
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -13,6 +15,17 @@ from pointnet_desc.core.chance import Chance, derive_seed
 
 _PLAIN_CALLS = 2  # Before a recording. They load the kernels, and spare rare shapes the cost of one.
 _MOST_GRAPHS = 16
+_REPLAYING = ContextVar("replaying", default=False)
+
+
+@contextmanager
+def replaying(wanted: bool) -> Iterator[None]:
+    """Outside it, a `Replayed` function is a plain one."""
+    token = _REPLAYING.set(wanted)
+    try:
+        yield
+    finally:
+        _REPLAYING.reset(token)
 
 
 class _Recording:
@@ -35,7 +48,7 @@ class _Recording:
 
 
 class Replayed[Result]:
-    """`function(chance, *arguments)`, which on a GPU is recorded once for each shape of its arguments.
+    """`function(chance, *arguments)`, which while `replaying` is recorded once for each shape of its arguments.
 
     Arguments and results are nests of tensors. The function must exchange nothing with the host, and any other tensor
     that it uses must stay where it is.
@@ -47,7 +60,7 @@ class Replayed[Result]:
         self.recordings: dict[Hashable, _Recording] = {}
 
     def __call__(self, seed: int, device: torch.device, *arguments: Any) -> Result:
-        if device.type == "cuda" and not torch.is_inference_mode_enabled():
+        if _REPLAYING.get() and not torch.is_inference_mode_enabled():
             inputs = tree_leaves(arguments)
             key = tree_structure(arguments), *(getattr(value, "shape", value) for value in inputs)
             if key not in self.recordings and len(self.recordings) < _MOST_GRAPHS:
