@@ -15,10 +15,10 @@ if [ "${2:-}" != train ]; then
 fi
 
 run() { "$python" -m pointnet_desc "$@" --device cuda; }
-for config in 3dmatch 3dmatch-deep scan; do
+for config in 3dmatch 3dmatch-deep scan-long; do
     run train "$data/rgbd/train" --config $config --steps 30000 --out runs/gpu/$config --resume
 done
 run evaluate "$data/rgbd/test/kitchen" --out runs/gpu/kitchen --overwrite \
-    --model scan runs/gpu/{3dmatch,3dmatch-deep,scan}/model.safetensors
+    --model scan runs/gpu/{3dmatch,3dmatch-deep,scan-long}/model.safetensors
 run train "$data/thermal/train" --steps 60000 --out runs/gpu/thermal --resume
 run evaluate "$data/thermal/house" --out runs/gpu/house --overwrite --model thermal runs/gpu/thermal/model.safetensors

@@ -120,14 +120,16 @@ def compare(data: Path, name: str, device: torch.device, batches: int) -> None:
     plain = steps_a_second(
         network,
         Loaded(on_cpu, device),
-        config.fit.model_copy(update={"precision": "fp32", "cuda_graphs": False}),
+        config.fit.model_copy(update={"precision": "fp32"}),
         device,
     )
-    for compiled in (False,) if device == CPU else (False, True):
-        settings, count = config.fit.model_copy(update={"compile": compiled}), len(fixed.pairs.warps)
+    for keys in [()] if device == CPU else [(), ("cuda_graphs",), ("cuda_graphs", "compile")]:
+        settings, count = config.fit.model_copy(update=dict.fromkeys(keys, True)), len(fixed.pairs.warps)
         turns = [steps_a_second(network, source, settings, device) for source in (made.training, fixed) * 2]
         ours, limit = max(turns[::2]), max(turns[1::2])
-        label = f"`{name}`" + ", width 0.125" * (name == "3dmatch" and device == CPU) + ", compiled" * compiled
+        label = ", ".join(f"`{word}`" for word in (name, *keys)) + ", width 0.125" * (
+            name == "3dmatch" and device == CPU
+        )
         rates = (f"{count * rate:,.0f}" for rate in (ours, plain, limit))
         print_row(label, f"{count:,}", *rates, f"{ours / plain:.1f}x", f"{1 - ours / limit:.0%}")
 
@@ -153,6 +155,6 @@ def report(data: Path, device: str) -> None:
     chosen = choose_device(device)
     print_heading("Config", "Batch", "Ours", "Plain loop", "Network's limit", "Over the plain loop", "Data's share")
     for name in CONFIGS:
-        for batches in (1,) if chosen == CPU else (1, 8):
+        for batches in (1,) if chosen == CPU or name == "3dmatch" else (1, 8):
             compare(data, name, chosen, batches)
     time_to_sift(data, device)

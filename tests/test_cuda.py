@@ -117,6 +117,6 @@ def test_replayed_steps_equal_plain_ones_and_do_not_wait_for_the_gpu(name, frame
 
 
 def test_a_compiled_run_learns(frames, tmp_path):
-    (config := tmp_path / "compiled.yaml").write_text("{base: thermal, fit: {compile: true}}")
+    (config := tmp_path / "compiled.yaml").write_text("{base: thermal, fit: {compile: true, cuda_graphs: true}}")
     scores = pnd.train(frames, tmp_path / "run", config=config, steps=200, device="cuda").scores
     assert scores["after"]["average_precision"] > scores["before"]["average_precision"]

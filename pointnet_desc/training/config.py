@@ -31,7 +31,7 @@ class FitSettings(Settings):
     adversarial_step: float = Field(default=0, ge=0, le=2)
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     compile: bool = False
-    cuda_graphs: bool = True
+    cuda_graphs: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
