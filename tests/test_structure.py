@@ -20,6 +20,7 @@ from pointnet_desc.io.folders import write_posed
 from pointnet_desc.io.survey import read_survey
 from pointnet_desc.io.workspace import Workspace
 from pointnet_desc.structure.bundle import adjusted
+from pointnet_desc.structure.closure import check_joints
 from pointnet_desc.structure.loops import TrackGraph
 from pointnet_desc.structure.placing import georeferenced, local_metres
 from pointnet_desc.structure.records import Keypoints, KeypointTracks, Sparse
@@ -155,6 +156,31 @@ def recovered(scene, folder, thermal, give_focal=True):
 def test_repeats_do_not_fold_a_model(generate, thermal, tmp_path):
     found, errors = recovered(generate(), tmp_path, thermal)
     assert not found.left_out and errors.max() < 1.5
+
+
+def two_strips(joint):
+    return {(frame, frame + 1): 80.0 for frame in (*range(5), *range(6, 11))} | {joint: 12.0}
+
+
+def test_strips_whose_other_pairs_contradict_their_joint_are_refused():
+    with pytest.raises(pnd.NoAnswer, match="more than one way"):
+        check_joints(two_strips((2, 8)), {(3, 9): 10.0, (1, 8): 6.0})
+
+
+@pytest.mark.parametrize(
+    ("held", "refuted"),
+    [
+        (two_strips((2, 8)), {(3, 9): 5.0, (1, 8): 5.0, (1, 7): 5.0}),
+        (two_strips((2, 8)) | {(1, 7): 11.0, (4, 10): 11.0}, {(3, 9): 10.0}),
+        (two_strips((5, 6)), {(0, 11): 80.0}),
+        (two_strips((2, 8)) | {(11, 12): 6.0}, {(10, 12): 6.0}),
+    ],
+    ids=["weak rivals", "an outvoted rival", "the ends of a loop that has drifted", "a stray frame"],
+)
+def test_other_refuted_pairs_leave_a_model_standing(held, refuted):
+    check_joints(held, refuted)
+    with pytest.raises(pnd.NoAnswer):
+        check_joints(held, refuted | {(4, 8): 40.0})
 
 
 def test_a_nadir_flight_cannot_fix_the_focal_length(thermal, tmp_path):
