@@ -117,19 +117,13 @@ def compare(data: Path, name: str, device: torch.device, batches: int) -> None:
     on_cpu = prepare(data / CONFIGS[name], fresh, None, CPU, 0)[1].training
     for source in (made.training, on_cpu) if name == "thermal" else ():
         list(source.frames)  # A run reads each frame once, however long it is.
-    plain = steps_a_second(
-        network,
-        Loaded(on_cpu, device),
-        config.fit.model_copy(update={"precision": "fp32"}),
-        device,
-    )
+    plain = steps_a_second(network, Loaded(on_cpu, device), config.fit.model_copy(update={"precision": "fp32"}), device)
     for keys in [()] if device == CPU else [(), ("cuda_graphs",), ("cuda_graphs", "compile")]:
         settings, count = config.fit.model_copy(update=dict.fromkeys(keys, True)), len(fixed.pairs.warps)
         turns = [steps_a_second(network, source, settings, device) for source in (made.training, fixed) * 2]
         ours, limit = max(turns[::2]), max(turns[1::2])
-        label = ", ".join(f"`{word}`" for word in (name, *keys)) + ", width 0.125" * (
-            name == "3dmatch" and device == CPU
-        )
+        label = ", ".join(f"`{word}`" for word in (name, *keys))
+        label += ", width 0.125" * (name == "3dmatch" and device == CPU)
         rates = (f"{count * rate:,.0f}" for rate in (ours, plain, limit))
         print_row(label, f"{count:,}", *rates, f"{ours / plain:.1f}x", f"{1 - ours / limit:.0%}")
 

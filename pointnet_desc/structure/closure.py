@@ -39,7 +39,8 @@ def check_joints(held: dict[Pair, float], refuted: dict[Pair, float]) -> None:
     (ends, strengths), (rivals, claims) = ((np.array([*own]).T, np.array([*own.values()])) for own in (held, refuted))
     shape = (max(ends.max(), rivals.max()) + 1,) * 2
     network = coo_array((strengths, ends), shape).tocsr()
-    hops = dijkstra(network, directed=False, unweighted=True, limit=_NEAR)[*rivals]
+    starts, rows = np.unique(rivals[0], return_inverse=True)
+    hops = dijkstra(network, directed=False, indices=starts, unweighted=True, limit=_NEAR)[rows, rivals[1]]
     claims, tree = claims * np.isfinite(hops), minimum_spanning_tree(-network).tocoo()
     for joint in np.flatnonzero(_RIVAL * -tree.data < claims.max()):
         rest = np.arange(tree.nnz) != joint

@@ -2,8 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,16 +15,8 @@ from pointnet_desc.core.chance import Chance, derive_seed
 _PLAIN_CALLS = 2  # Before a recording. They load the kernels, and spare rare shapes the cost of one.
 _MOST_GRAPHS = 16
 _REPLAYING = ContextVar("replaying", default=False)
-
-
-@contextmanager
-def replaying(wanted: bool) -> Iterator[None]:
-    """Outside it, a `Replayed` function is a plain one."""
-    token = _REPLAYING.set(wanted)
-    try:
-        yield
-    finally:
-        _REPLAYING.reset(token)
+replaying = _REPLAYING.set
+"""For a `with` block. Outside `replaying(True)`, a `Replayed` function is a plain one."""
 
 
 class _Recording:
